@@ -1,0 +1,1 @@
+"""From data files to a bundle: reading, the models, blending and evaluation."""

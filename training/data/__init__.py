@@ -1,0 +1,1 @@
+"""Reading, checking and splitting the files that a team brings."""

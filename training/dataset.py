@@ -1,0 +1,93 @@
+"""The data as training sees it: numbered, merged and split."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from whyrec.arrays import Flags, Floats, Ints, offsets_of
+from whyrec.feedback import Kind
+from whyrec.graph import FactGraph
+from whyrec.history import Histories
+
+
+@dataclass(frozen=True)
+class Interactions:
+    """Feedback rows as columns, with the types and meanings of `whyrec.history.History`."""
+
+    users: Ints  # int32
+    items: Ints  # int32
+    kinds: Ints  # uint8
+    strengths: Floats  # float32
+    authorities: Ints  # uint8
+    times: Floats  # float64 Unix seconds, NaN where unknown
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def __getitem__(self, rows: Ints | Flags) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @property
+    def is_like(self) -> Flags:
+        is_like: Flags = self.kinds == Kind.LIKE.value
+        return is_like
+
+    def by_user(self, n_users: int) -> Histories:
+        rows = self[np.lexsort((self.items, self.users))]
+        return Histories(
+            offsets_of(rows.users, n_users),
+            rows.items,
+            rows.kinds,
+            rows.strengths,
+            rows.authorities,
+            rows.times,
+        )
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """Who and what exists. Ids are sorted as text, and none of this depends on a `test` file."""
+
+    user_ids: list[str]
+    item_ids: list[str]
+    titles: list[str | None]
+    hidden: Flags
+    entity_ids: list[str]
+    relation_names: list[str]
+    graph: FactGraph
+
+    @property
+    def n_users(self) -> int:
+        return len(self.user_ids)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.item_ids)
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """Rows to judge a model by, and the feedback that it may know for their users.
+
+    Each table has one row per user and item. `targets` holds every kind of feedback. Those from a
+    `test` file may have indices past the inventory: users with no history, items no list can hold.
+    """
+
+    history: Interactions
+    targets: Interactions
+
+
+@dataclass(frozen=True)
+class Split:
+    """What to learn from, choose on and report on. Tables have one row per user and item."""
+
+    train: Interactions
+    valid: Holdout | None
+    """None when the data is too small to validate on."""
+    test: Holdout | None
+    refit: Interactions | None
+    """Every row, when whyrec made the split itself: the served model learns from these."""
+    method: str
+    """One sentence for the user on how the rows were split."""
+    by_time: bool = False

@@ -1,0 +1,1 @@
+"""The core of whyrec: bundles, scores, lists and explanations. It never imports torch."""

@@ -1,0 +1,115 @@
+"""A bundle: one immutable folder that holds everything needed to serve a trained model.
+
+A *part* is a dataclass of arrays, stored as one `<part>.<field>.npy` per field and loaded
+memory-mapped, so that workers share it. A list of texts is one JSON file. Nothing is pickled.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+import orjson
+
+from whyrec.arrays import Flags
+from whyrec.graph import FactGraph
+from whyrec.history import Histories, Likers
+from whyrec.manifest import read_manifest, verify_files
+from whyrec.scoring import ItemVectors, Scorer
+from whyrec.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Part = TypeVar("Part", bound="DataclassInstance")
+REPORT = "report.html"
+
+
+@dataclass(frozen=True)
+class Listing:
+    hidden: Flags
+
+
+def write_part(folder: Path, name: str, part: "DataclassInstance") -> None:
+    for field in fields(part):
+        if (array := getattr(part, field.name)) is not None:
+            np.save(folder / f"{name}.{field.name}.npy", np.asarray(array, order="C"), False)
+
+
+def write_texts(folder: Path, name: str, texts: Sequence[str | None]) -> None:
+    (folder / f"{name}.json").write_bytes(orjson.dumps(texts))
+
+
+class Bundle:
+    """Opens a version folder. Each part is read when it is first used."""
+
+    def __init__(self, folder: Path, *, verify: bool = True) -> None:
+        self.folder = folder
+        self.manifest = read_manifest(folder)
+        if verify:
+            verify_files(folder, self.manifest)
+
+    @property
+    def version(self) -> str:
+        return self.manifest.version
+
+    def has_part(self, name: str) -> bool:
+        return any(file.startswith(f"{name}.") for file in self.manifest.checksums)
+
+    def part(self, name: str, kind: type[Part]) -> Part:
+        files = {field.name: f"{name}.{field.name}.npy" for field in fields(kind)}
+        return kind(
+            **{
+                # A plain view of the map: indexing a np.memmap is several times slower.
+                field: np.asarray(np.load(self.folder / file, mmap_mode="r", allow_pickle=False))
+                for field, file in files.items()
+                if file in self.manifest.checksums
+            }
+        )
+
+    @cached_property
+    def users(self) -> Vocabulary:
+        return self._vocabulary("users")
+
+    @cached_property
+    def items(self) -> Vocabulary:
+        return self._vocabulary("items")
+
+    @cached_property
+    def entities(self) -> Vocabulary:
+        return self._vocabulary("entities")
+
+    @cached_property
+    def relations(self) -> Vocabulary:
+        return self._vocabulary("relations")
+
+    @cached_property
+    def titles(self) -> list[str | None]:
+        titles: list[str | None] = orjson.loads((self.folder / "titles.json").read_bytes())
+        return titles
+
+    @cached_property
+    def hidden(self) -> Flags:
+        """The items that the items file keeps out of every list."""
+        return self.part("listing", Listing).hidden
+
+    @cached_property
+    def histories(self) -> Histories:
+        return self.part("histories", Histories)
+
+    @cached_property
+    def likers(self) -> Likers:
+        return self.part("likers", Likers)
+
+    @cached_property
+    def graph(self) -> FactGraph:
+        return self.part("graph", FactGraph)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.manifest.blend, self.part("vectors", ItemVectors))
+
+    def _vocabulary(self, name: str) -> Vocabulary:
+        return Vocabulary(orjson.loads((self.folder / f"{name}.json").read_bytes()))

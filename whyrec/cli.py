@@ -1,0 +1,39 @@
+"""The `whyrec` command: gathers the commands and turns errors into exit codes."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from whyrec import commands
+from whyrec.errors import WhyrecError
+
+TRAINING_PACKAGES = {"torch", "polars", "scipy", "optuna", "jinja2", "charset_normalizer"}
+
+
+def build_cli() -> typer.Typer:
+    cli = typer.Typer(
+        help="Train and serve recommendations that can say why.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
+        cli.add_typer(importlib.import_module(module.name).app)
+    return cli
+
+
+def main() -> None:
+    try:
+        build_cli()()
+    except (WhyrecError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except ModuleNotFoundError as error:
+        if error.name not in TRAINING_PACKAGES:
+            raise
+        sys.exit(
+            f"Error: this command needs {error.name}, from the train extra. "
+            "In the whyrec checkout, run: pip install '.[train]'"
+        )

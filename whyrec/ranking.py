@@ -1,0 +1,50 @@
+"""Exact top-k lists: the reference that evaluation uses and that every index is checked against."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from whyrec.arrays import Flags, Floats, Ints
+from whyrec.feedback import Kind
+from whyrec.history import History
+from whyrec.scoring import Scorer
+
+SCORES_PER_BATCH = 2**23
+
+
+class Ranked(NamedTuple):
+    items: Ints
+    scores: Floats
+
+
+def top_k(scores: Floats, k: int) -> Ranked:
+    """The k best finite scores, best first. Ties go to the lower index, so pages never overlap."""
+    cut = np.finfo(scores.dtype).min
+    if len(scores) >= 16 * k:
+        # The k-th best of some groups' maxima is a cheap lower bound for the k-th best score.
+        maxima = scores[: len(scores) // 16 * 16].reshape(16, -1).max(axis=0)
+        cut = max(cut, np.partition(maxima, -k)[-k])
+    near = np.flatnonzero(scores >= cut)
+    best = near[np.argsort(-scores[near], kind="stable")[:k]]
+    return Ranked(best, scores[best])
+
+
+def seen_items(history: History, repeats: bool) -> Ints:
+    """The items that a history keeps out of its own list."""
+    return history.items[history.kinds == Kind.DISLIKE.value] if repeats else history.items
+
+
+def rank_exactly(
+    scorer: Scorer, histories: Iterable[History], k: int, hidden: Flags | None = None
+) -> Iterator[Ranked]:
+    """Each history's top k, with its seen items and the hidden ones left out."""
+    remaining = iter(histories)
+    left_out = np.flatnonzero([] if hidden is None else hidden)
+    while batch := list(islice(remaining, min(512, SCORES_PER_BATCH // scorer.n_items + 1))):
+        scores = scorer.all_scores([scorer.query(history) for history in batch])
+        scores[:, left_out] = -np.inf
+        for row, history in zip(scores, batch, strict=True):
+            row[seen_items(history, scorer.blend.repeats)] = -np.inf
+            yield top_k(row, k)

@@ -1,0 +1,224 @@
+"""The served score: from a history to a user vector, and from a score back to its parts.
+
+    taste_b    = sum over liked and tried j of  weight_j * scale_b[j] * history_b[j]
+    user block = w_b * (taste_b / |taste_b|  -  delta * sum over disliked j of key_b[j] / |key_b[j]|)
+    co-liked   = w_n * sum over liked and tried j of  weight_j * scale_n[j] * N[j, item] / |weight|
+    score      = [user blocks | popularity weights] . item key  +  co-liked
+
+`scale` is 1 for a like and learned for a tried item. Every term but popularity is linear in the
+history once the norms are fixed, so a score splits exactly over the history.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from whyrec.arrays import Floats, Ints, ItemTable
+from whyrec.blend import LENGTH_KNOTS, Blend, Fade
+from whyrec.feedback import Kind
+from whyrec.history import History
+
+EPSILON = 1e-6
+TRIED, DISLIKE = Kind.TRIED.value, Kind.DISLIKE.value
+
+
+@dataclass(frozen=True)
+class ItemVectors:
+    """What training exports for each item.
+
+    keys: `[n_items, blend.width]`, the vectors that are searched.
+    history: `[n_items, the blocks' width]`, what an item adds to the taste of a user who met it.
+    tried_scales: `[n_items, n_blocks + 1]`, each block's factor for a tried item, then the
+        co-liked term's.
+    neighbour_items, neighbour_scores: `[n_items, n_neighbours]`, the rows of N, padded with zero
+        scores. There are no columns when the blend has no co-liked term.
+    stored_users: `[n_users, the blocks' width]`, present only when a block is stored.
+    """
+
+    keys: Floats
+    history: Floats
+    tried_scales: Floats
+    neighbour_items: Ints
+    neighbour_scores: Floats
+    stored_users: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Query:
+    """A user, ready to search: an item scores `vector . key` plus its entries in `boosts`."""
+
+    vector: Floats
+    boosted_items: Ints
+    """May repeat an item; its boosts add up."""
+    boosts: Floats
+
+    def boost_table(self, n_items: int) -> Floats:
+        return np.bincount(self.boosted_items, self.boosts, n_items).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """One score, split by model in `shares` and by history entry in `contributions`.
+
+    The shares add up to the score. So do the contributions, the `popularity` share and `stored`,
+    the part from stored blocks.
+    """
+
+    score: float
+    shares: dict[str, float]
+    contributions: Floats
+    stored: float
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """The factors of the formula for one history. Shapes: n entries, b blocks, d columns."""
+
+    rows: Floats  # [n, d] history vectors
+    factors: Floats  # [n, b + 1] weight_j * scale[j], zero for a dislike
+    tastes: Floats  # [d]
+    gains: Floats  # [b] w_b / |taste_b|
+    neighbour_gain: float
+    disliked: Ints  # positions in the history
+    pushes: Floats | None  # [n_disliked, d] each dislike's term of the user vector
+    fixed: Floats  # [width] stored blocks and popularity weights
+
+
+def knot_mix(n_met: int) -> Floats:
+    """How much of each length knot's weight applies to a history of this length."""
+    knots = np.log1p(LENGTH_KNOTS)
+    return np.array([np.interp(math.log1p(n_met), knots, row) for row in np.eye(len(knots))])
+
+
+def faded(ages_seconds: Floats, fade: Fade) -> Floats:
+    """The share of its weight that feedback keeps. An unknown age counts as very old."""
+    kept = np.nan_to_num(np.exp2(-ages_seconds / fade.half_life_seconds))
+    return (fade.floor + (1 - fade.floor) * kept).astype(np.float32)
+
+
+class Scorer:
+    """Scores items for histories. Item indices past the trained ones are items added since."""
+
+    def __init__(
+        self, blend: Blend, vectors: ItemVectors, added: ItemVectors | None = None
+    ) -> None:
+        self.blend = blend
+        self.vectors = vectors
+        self.keys, self.history, self._tried_scales, self._neighbours, self._closeness = (
+            ItemTable(getattr(vectors, name), added and getattr(added, name))
+            for name in ("keys", "history", "tried_scales", "neighbour_items", "neighbour_scores")
+        )
+        self._widths = np.array([block.width for block in blend.blocks], dtype=np.intp)
+        self._starts = np.cumsum(self._widths) - self._widths
+        self._block_of_column = np.repeat(np.arange(len(self._widths)), self._widths)
+        self._own_cells = (self._block_of_column * self._widths.sum()) + np.arange(
+            self._widths.sum()
+        )
+        self._is_stored = np.array([block.stored for block in blend.blocks], dtype=bool)
+        self._weights_at = lru_cache(maxsize=None)(self._interpolate_weights)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.keys)
+
+    def weights(self, history: History) -> Floats:
+        """Each entry's `weight_j`: its strength, faded by age."""
+        if self.blend.fade is None or np.isnan(
+            latest := np.fmax.reduce(history.times, initial=np.nan)
+        ):
+            return history.strengths
+        return history.strengths * faded(latest - history.times, self.blend.fade)
+
+    def query(self, history: History) -> Query:
+        terms = self._terms(history)
+        vector = terms.fixed
+        blocks = vector[: len(terms.tastes)]
+        blocks += terms.tastes * terms.gains[self._block_of_column]
+        if terms.pushes is not None:
+            blocks += terms.pushes.sum(axis=0)
+        boosts = self._closeness.take(history.items) * (
+            terms.factors[:, -1:] * terms.neighbour_gain
+        )
+        return Query(vector, self._neighbours.take(history.items).ravel(), boosts.ravel())
+
+    def scores(self, query: Query, items: Ints) -> Floats:
+        """The exact scores of a few items."""
+        scores: Floats = self.keys.take(items) @ query.vector
+        return scores + query.boost_table(self.n_items)[items] if len(query.boosts) else scores
+
+    def all_scores(self, queries: list[Query]) -> Floats:
+        """The exact scores of every item: `[n_queries, n_items]`. Keep the batch small."""
+        scores = self.keys.products(np.stack([query.vector for query in queries]))
+        for row, query in zip(scores, queries, strict=True):
+            np.add.at(row, query.boosted_items, query.boosts)
+        return scores
+
+    def breakdown(self, history: History, item: int) -> Breakdown:
+        terms = self._terms(history)
+        key = self.keys.take(np.array([item]))[0]
+        n_columns = len(terms.tastes)
+        by_block = np.zeros((len(self._widths), n_columns), np.float32)
+        by_block.ravel()[self._own_cells] = key[:n_columns]
+        parts = (terms.rows @ by_block.T) * terms.factors[:, :-1] * terms.gains  # [n, b]
+        if terms.pushes is not None:
+            parts[terms.disliked] = terms.pushes @ by_block.T
+        stored = by_block @ terms.fixed[:n_columns]
+        shares: dict[str, float] = {}
+        for block, share in zip(self.blend.blocks, parts.sum(axis=0) + stored, strict=True):
+            shares[block.model] = shares.get(block.model, 0.0) + float(share)
+        contributions = parts.sum(axis=1)
+        if self.blend.neighbours is not None:
+            is_item = self._neighbours.take(history.items) == item
+            closeness = (self._closeness.take(history.items) * is_item).sum(axis=1)
+            boosts = closeness * terms.factors[:, -1] * terms.neighbour_gain
+            contributions += boosts
+            shares["neighbours"] = float(boosts.sum())
+        shares["popularity"] = float(terms.fixed[n_columns:] @ key[n_columns:])
+        return Breakdown(sum(shares.values()), shares, contributions, float(stored.sum()))
+
+    def _terms(self, history: History) -> _Terms:
+        disliked = np.flatnonzero(history.kinds == DISLIKE)
+        n_met = min(len(history) - len(disliked), LENGTH_KNOTS[-1])
+        block_weights, neighbour_weight, fixed = self._weights_at(n_met)
+        fixed = fixed.copy()
+        if self.vectors.stored_users is not None and history.user_index is not None:
+            stored = self.vectors.stored_users[history.user_index]
+            fixed[: len(stored)] = stored * (block_weights * self._is_stored)[self._block_of_column]
+        block_weights = block_weights * ~self._is_stored
+
+        weights = self.weights(history)
+        pushes = None
+        if len(disliked):
+            weights = weights * (history.kinds != DISLIKE)
+            pushes = self._pushes(history.items[disliked], block_weights)
+        is_tried = (history.kinds == TRIED)[:, None]
+        factors = np.where(is_tried, self._tried_scales.take(history.items), 1) * weights[:, None]
+        rows = self.history.take(history.items)
+        tastes = (factors[:, :-1].T @ rows).take(self._own_cells)
+        gains = block_weights / self._block_norms(tastes)
+        neighbour_gain = neighbour_weight / max(math.sqrt(weights @ weights), EPSILON)
+        return _Terms(rows, factors, tastes, gains, neighbour_gain, disliked, pushes, fixed)
+
+    def _pushes(self, items: Ints, block_weights: Floats) -> Floats:
+        keys = self.keys.take(items)[:, : len(self._block_of_column)]
+        gains = -self.blend.dislike_strength * block_weights / self._block_norms(keys)
+        pushes: Floats = keys * gains[:, self._block_of_column]
+        return pushes
+
+    def _block_norms(self, vectors: Floats) -> Floats:
+        squares = np.add.reduceat(vectors * vectors, self._starts, axis=-1)
+        norms: Floats = np.maximum(np.sqrt(squares), EPSILON)
+        return norms
+
+    def _interpolate_weights(self, n_met: int) -> tuple[Floats, float, Floats]:
+        """The blocks' weights, the co-liked term's, and a vector with only popularity's."""
+        mix, blend = knot_mix(n_met), self.blend
+        vector = np.zeros(blend.width, np.float32)
+        vector[len(self._block_of_column) :] = [mix @ row for row in blend.popularity.values()]
+        return (
+            np.array([mix @ block.weights for block in blend.blocks], np.float32),
+            0.0 if blend.neighbours is None else float(mix @ blend.neighbours),
+            vector,
+        )
