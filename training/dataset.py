@@ -1,10 +1,11 @@
 """The data as training sees it: numbered, merged and split."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Self
 
 import numpy as np
 
+from training.data.summary import Summary
 from whyrec.arrays import Flags, Floats, Ints, offsets_of
 from whyrec.feedback import Kind
 from whyrec.graph import FactGraph
@@ -26,7 +27,7 @@ class Interactions:
         return len(self.users)
 
     def __getitem__(self, rows: Ints | Flags) -> Self:
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     @property
     def is_like(self) -> Flags:
@@ -56,6 +57,8 @@ class Inventory:
     entity_ids: list[str]
     relation_names: list[str]
     graph: FactGraph
+    numbers: dict[str, Floats] = field(default_factory=dict)
+    """For each relation that is a number, every item's exact value: float64, NaN if unknown."""
 
     @property
     def n_users(self) -> int:
@@ -64,6 +67,21 @@ class Inventory:
     @property
     def n_items(self) -> int:
         return len(self.item_ids)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Everything that was read. Each table is sorted by user and then by item."""
+
+    inventory: Inventory
+    summary: Summary
+    events: Interactions
+    """The one table or the `train` file, with live feedback, before repeats are merged."""
+    rows: Interactions
+    """`events` with one row per user and item."""
+    valid: Interactions | None = None
+    test: Interactions | None = None
+    repeats: bool = False
 
 
 @dataclass(frozen=True)

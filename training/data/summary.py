@@ -1,0 +1,76 @@
+"""What was read, skipped and guessed: `whyrec check` and `whyrec train` print it."""
+
+from pydantic import BaseModel, Field
+
+
+class Skipped(BaseModel):
+    reason: str
+    n_rows: int
+    first_lines: list[int]
+
+
+class FileSummary(BaseModel):
+    path: str
+    table: str = Field(description="interactions, train, valid, test, items, facts or links.")
+    columns: dict[str, str] = Field({}, description="The column chosen for each role.")
+    n_rows: int = Field(0, description="Rows below the header, skipped ones included.")
+    skipped: list[Skipped] = []
+    notes: list[str] = []
+
+    def lines(self) -> list[str]:
+        n_used = self.n_rows - sum(skipped.n_rows for skipped in self.skipped)
+        lines = [f"{self.table}: {self.path}", f"  {self.n_rows:,} rows read, {n_used:,} used"]
+        if self.columns:
+            chosen = (f"{role} = {name}" for role, name in self.columns.items())
+            lines.append(f"  columns: {', '.join(chosen)}")
+        for skipped in self.skipped:
+            where = ", ".join(map(str, skipped.first_lines))
+            more = ", ..." if skipped.n_rows > len(skipped.first_lines) else ""
+            label = "line" if skipped.n_rows == 1 else "lines"
+            lines.append(f"  skipped {skipped.n_rows:,}: {skipped.reason} ({label} {where}{more})")
+        return lines + [f"  {note}" for note in self.notes]
+
+
+class Summary(BaseModel):
+    files: list[FileSummary] = []
+    counts: dict[str, int] = Field({}, description="Of everything but a `test` file.")
+    like_threshold: float | None = None
+    relations: dict[str, int] = Field({}, description="How many facts each relation has.")
+    hubs: dict[str, int] = Field({}, description="Entities that many items share, and how many.")
+    notes: list[str] = []
+    warnings: list[str] = []
+
+    def text(self) -> str:
+        lines = [line for file in self.files for line in file.lines()]
+        lines += ["", *self._totals(), *self.notes]
+        lines += [f"Warning: {warning}" for warning in self.warnings]
+        return "\n".join(map(printable, lines))
+
+    def _totals(self) -> list[str]:
+        n = self.counts
+        lines = [
+            f"{n['users']:,} users, {n['items']:,} items ({n['titled_items']:,} with a title, "
+            f"{n['hidden_items']:,} hidden)",
+            f"{n['interactions']:,} interactions: {n['likes']:,} liked, {n['tried']:,} tried, "
+            f"{n['dislikes']:,} disliked; {n['merged']:,} repeated rows were merged into them",
+        ]
+        if not n["facts"]:
+            return [*lines, "No facts: reasons will come from what people liked together."]
+        lines += [
+            f"{n['facts']:,} facts on {n['entities']:,} entities cover {n['items_with_facts']:,} "
+            f"items ({n['items_with_facts'] / n['items']:.1%} of the catalogue)",
+            f"Relations: {_counted(self.relations)}",
+        ]
+        if self.hubs:
+            lines.append(f"Hubs, which say little about an item: {_counted(self.hubs)}")
+        return lines
+
+
+def _counted(counts: dict[str, int], limit: int = 12) -> str:
+    shown = [f"{name} ({count:,})" for name, count in list(counts.items())[:limit]]
+    return ", ".join(shown) + (f" and {len(counts) - limit:,} more" if len(counts) > limit else "")
+
+
+def printable(text: str) -> str:
+    """The text with control characters spelled out, so that a file cannot drive the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
