@@ -1,0 +1,172 @@
+"""The items that can be served: a bundle's, with the live edits laid over them."""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from whyrec.arrays import Flags, Ints
+from whyrec.bundle import Bundle
+from whyrec.errors import UnknownItemError
+from whyrec.new_items import vectors_from_facts
+from whyrec.scoring import ItemVectors, Scorer
+from whyrec.titles import TitleSearch
+
+ROW_FIELDS = ("keys", "history", "tried_scales", "neighbour_items", "neighbour_scores")
+
+
+@dataclass(frozen=True)
+class ItemEdit:
+    """What an edit says about one item. A field left at None keeps the bundle's value."""
+
+    title: str | None = None
+    facts: Sequence[tuple[str, str]] | None = None
+    """(relation, tail) pairs, which replace all of the item's facts."""
+    hidden: bool | None = None
+
+
+class _AddedRows:
+    """Vectors of added items, with room to grow. Snapshots share it: rows are only appended."""
+
+    def __init__(self, like: ItemVectors, capacity: int) -> None:
+        self.capacity, self.n_rows = capacity, 0
+        self._tables = {
+            name: np.empty((capacity, *getattr(like, name).shape[1:]), getattr(like, name).dtype)
+            for name in ROW_FIELDS
+        }
+
+    def append(self, vectors: ItemVectors) -> None:
+        start, self.n_rows = self.n_rows, self.n_rows + len(vectors.keys)
+        for name, table in self._tables.items():
+            table[start : self.n_rows] = getattr(vectors, name)
+
+    def take(self, rows: slice | Ints) -> ItemVectors:
+        return ItemVectors(**{name: table[rows] for name, table in self._tables.items()})
+
+
+class Catalogue:
+    """An immutable snapshot. Items added since training take indices after the trained ones.
+
+    An index means something only in the snapshot that gave it. An added item whose facts change
+    moves to a new index, and the old one stays behind, hidden, until the rows are next compacted.
+    """
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle = bundle
+        self.scorer = bundle.scorer
+        self.n_trained = self.scorer.n_items
+        self.hidden: Flags = bundle.hidden
+        self.edits: dict[str, ItemEdit] = {}
+        self.live_facts: dict[int, list[tuple[str, str]]] = {}
+        self._live_titles: dict[int, str] = {}
+        self._added_ids: list[str] = []
+        self._added_indices: dict[str, int] = {}
+        self._rows = _AddedRows(self.scorer.vectors, 0)
+        self._title_search = TitleSearch(bundle)
+
+    def __len__(self) -> int:
+        return len(self.hidden)
+
+    def index(self, item_id: str) -> int | None:
+        index = self.bundle.items.index(item_id)
+        return self._added_indices.get(item_id) if index is None else index
+
+    def require(self, item_id: str) -> int:
+        if (index := self.index(item_id)) is None:
+            raise UnknownItemError(f"There is no item {item_id!r} in the catalogue.")
+        return index
+
+    def item_id(self, index: int) -> str:
+        if index < self.n_trained:
+            return self.bundle.items.ids[index]
+        return self._added_ids[index - self.n_trained]
+
+    def title(self, index: int) -> str | None:
+        trained = self.bundle.titles[index] if index < self.n_trained else None
+        return self._live_titles.get(index, trained)
+
+    def search_titles(self, text: str, limit: int = 10) -> list[int]:
+        """The visible items with this id, or with all these words in their title, best first."""
+        found = self._title_search.matches(text, self._live_titles)
+        if (named := self.index(text)) is not None:
+            found = np.concatenate([[named], found[found != named]])
+        return list(map(int, found[~self.hidden[found]][:limit]))
+
+    @cached_property
+    def tie_order(self) -> Ints:
+        """Each item's place among equal scores. Added items go by id, so that replicas agree."""
+        by_id = sorted(range(len(self._added_ids)), key=self._added_ids.__getitem__)
+        order = np.arange(len(self))
+        order[self.n_trained :] = self.n_trained + np.argsort(by_id)
+        return order
+
+    def edited(self, edits: Mapping[str, ItemEdit | None]) -> Self:
+        """A snapshot in which each of these replaces its item's earlier edit, or None withdraws it.
+
+        Make one snapshot at a time: reading the others meanwhile is safe.
+        """
+        changes = {id_: edit for id_, edit in edits.items() if edit != self.edits.get(id_)}
+        if not changes:
+            return self
+        after = copy(self)
+        vars(after).pop("tie_order", None)
+        for name in ("hidden", "edits", "live_facts", "_live_titles", "_added_indices"):
+            setattr(after, name, getattr(self, name).copy())
+        after._apply(changes)
+        return after
+
+    def _apply(self, changes: Mapping[str, ItemEdit | None]) -> None:
+        arrivals: dict[str, Sequence[tuple[str, str]]] = {}
+        for item_id, edit in changes.items():
+            before = self.edits.pop(item_id, None)
+            if edit is not None:
+                self.edits[item_id] = edit
+            if self.bundle.items.index(item_id) is not None:
+                continue
+            if before is not None and (edit is None or edit.facts != before.facts):
+                self._describe(self._added_indices.pop(item_id), ItemEdit(hidden=True))
+            if edit is not None and item_id not in self._added_indices:
+                arrivals[item_id] = edit.facts or ()
+        if arrivals:
+            self._append(list(arrivals), vectors_from_facts(self.bundle, list(arrivals.values())))
+        for item_id, edit in changes.items():
+            if (index := self.index(item_id)) is not None:
+                self._describe(index, edit or ItemEdit())
+
+    def _describe(self, index: int, edit: ItemEdit) -> None:
+        if edit.hidden is None:
+            edit = replace(edit, hidden=index < self.n_trained and bool(self.bundle.hidden[index]))
+        self.hidden[index] = edit.hidden
+        self.live_facts.pop(index, None)
+        self._live_titles.pop(index, None)
+        if edit.facts is not None:
+            self.live_facts[index] = list(edit.facts)
+        if edit.title is not None:
+            self._live_titles[index] = edit.title
+
+    def _append(self, item_ids: list[str], vectors: ItemVectors) -> None:
+        is_newest = self._rows.n_rows == len(self._added_ids)
+        if not is_newest or self._rows.n_rows + len(item_ids) > self._rows.capacity:
+            self._compact(room=len(item_ids))
+        self._rows.append(vectors)
+        self._added_indices |= {id_: index for index, id_ in enumerate(item_ids, len(self))}
+        self._added_ids = self._added_ids + item_ids
+        self.hidden = np.concatenate([self.hidden, np.zeros(len(item_ids), bool)])
+        added = self._rows.take(slice(self._rows.n_rows))
+        self.scorer = Scorer(self.scorer.blend, self.scorer.vectors, added)
+
+    def _compact(self, room: int) -> None:
+        """Move the added items that are still in use to fresh rows, with space for more."""
+        kept = np.array(list(self._added_indices.values()), np.intp)
+        vectors = self._rows.take(kept - self.n_trained)
+        self._rows = _AddedRows(vectors, (len(kept) + room) * 3 // 2 + 64)
+        self._rows.append(vectors)
+        self._added_ids = list(self._added_indices)
+        self._added_indices = {id_: i for i, id_ in enumerate(self._added_ids, self.n_trained)}
+        self.hidden = np.concatenate([self.hidden[: self.n_trained], self.hidden[kept]])
+        moves = dict(zip(kept.tolist(), self._added_indices.values(), strict=True))
+        self.live_facts = {moves.get(i, i): facts for i, facts in self.live_facts.items()}
+        self._live_titles = {moves.get(i, i): title for i, title in self._live_titles.items()}
