@@ -1,0 +1,53 @@
+"""Writing a trained model as a bundle."""
+
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from training.dataset import Interactions, Inventory
+from whyrec.arrays import offsets_of
+from whyrec.bundle import Listing, write_part, write_texts
+from whyrec.errors import TrainingError
+from whyrec.history import Likers
+from whyrec.manifest import Manifest, write_manifest
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+
+def write_bundle(
+    folder: Path,
+    manifest: Manifest,
+    inventory: Inventory,
+    rows: Interactions,
+    parts: Mapping[str, "DataclassInstance"],
+) -> None:
+    """Write the data that serving needs, the model's `parts` and the manifest."""
+    likes = rows[rows.is_like]
+    likers = likes.users[np.lexsort((likes.users, likes.items))]
+    from_data: dict[str, DataclassInstance] = {
+        "listing": Listing(inventory.hidden),
+        "graph": inventory.graph,
+        "histories": rows.by_user(inventory.n_users),
+        "likers": Likers(offsets_of(likes.items, inventory.n_items), likers),
+    }
+    for name, part in {**from_data, **parts}.items():
+        write_part(folder, name, part)
+    write_texts(folder, "users", inventory.user_ids)
+    write_texts(folder, "items", inventory.item_ids)
+    write_texts(folder, "titles", inventory.titles)
+    write_texts(folder, "entities", inventory.entity_ids)
+    write_texts(folder, "relations", inventory.relation_names)
+    write_manifest(folder, manifest)
+
+
+def add_indices(folder: Path) -> None:
+    """Build the FAISS indices in another process: on macOS, FAISS and torch cannot share one."""
+    # -P keeps a user's own packages in the working directory from hiding ours.
+    command = [sys.executable, "-P", "-m", "whyrec.indexing", str(folder)]
+    if status := subprocess.run(command, check=False).returncode:
+        raise TrainingError(f"Building the search indices failed with exit status {status}.")

@@ -1,0 +1,151 @@
+"""Differentiable operations over a list of edges. None of them makes a dense matrix.
+
+Autograd's own sparse constructors allocate rows x columns in the backward pass, so the two
+products are written as Functions, each with the other as its derivative.
+"""
+
+import warnings
+from functools import cached_property
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+
+
+def offsets_of(rows: Tensor, n_rows: int) -> Tensor:
+    return torch.searchsorted(rows, torch.arange(n_rows + 1, device=rows.device))
+
+
+class Edges:
+    """Edges from `rows` (ascending) to `columns`, both int64 `[n_edges]`. Repeats are allowed."""
+
+    def __init__(self, rows: Tensor, columns: Tensor, n_rows: int, n_columns: int) -> None:
+        self.rows, self.columns = rows, columns
+        self.n_rows, self.n_columns = n_rows, n_columns
+        self.offsets = offsets_of(rows, n_rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def subset(self, positions: Tensor) -> Self:
+        rows, columns = (
+            self.rows.index_select(0, positions),
+            self.columns.index_select(0, positions),
+        )
+        return type(self)(rows, columns, self.n_rows, self.n_columns)
+
+    def head(self, n_rows: int) -> Self:
+        """The edges of the first rows."""
+        if n_rows == self.n_rows:
+            return self
+        end = int(self.offsets[n_rows])
+        return type(self)(self.rows[:end], self.columns[:end], n_rows, self.n_columns)
+
+    @cached_property
+    def degrees(self) -> Tensor:
+        return self.offsets.diff()
+
+    @cached_property
+    def reverse_order(self) -> Tensor:
+        """Where each edge of `reversed` is in this list."""
+        # The radix sort takes time in proportion to the key's width.
+        narrow = torch.int16 if self.n_columns < 2**15 else torch.int32
+        return self.columns.to(narrow).argsort(stable=True)
+
+    @cached_property
+    def reversed(self) -> "Edges":
+        order = self.reverse_order
+        rows, columns = self.columns.index_select(0, order), self.rows.index_select(0, order)
+        return Edges(rows, columns, self.n_columns, self.n_rows)
+
+    def gather(self, weights: Tensor, vectors: Tensor) -> Tensor:
+        """For each row, the weighted sum of its columns' vectors: `[n_rows, d]`."""
+        result: Tensor = _Gather.apply(self, weights, vectors)  # type: ignore[no-untyped-call]
+        return result
+
+    def scatter(self, weights: Tensor, vectors: Tensor) -> Tensor:
+        """For each column, the weighted sum of its rows' vectors: `[n_columns, d]`."""
+        return self.reversed.gather(weights.index_select(0, self.reverse_order), vectors)
+
+    def dots(self, queries: Tensor, keys: Tensor) -> Tensor:
+        """For each edge, its row's query times its column's key: `[n_edges]`."""
+        result: Tensor = _Dots.apply(self, queries, keys)  # type: ignore[no-untyped-call]
+        return result
+
+    def row_sums(self, values: Tensor) -> Tensor:
+        return values.new_zeros(self.n_rows).index_add(0, self.rows, values)
+
+    def column_sums(self, values: Tensor) -> Tensor:
+        return values.new_zeros(self.n_columns).index_add(0, self.columns, values)
+
+    def shares(self, values: Tensor) -> Tensor:
+        """Each value over the sum of its row's."""
+        return values / self.row_sums(values).clamp_min(1e-12).index_select(0, self.rows)
+
+    def softmax(self, logits: Tensor) -> Tensor:
+        """A softmax over the edges of each row."""
+        peaks = torch.segment_reduce(logits.detach(), "max", offsets=self.offsets, unsafe=True)
+        return self.shares((logits - peaks.index_select(0, self.rows)).exp())
+
+    def pick(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """A random edge of each given row, and whether the row has any. There must be an edge."""
+        degrees = self.degrees.index_select(0, rows)
+        places = (torch.rand(len(rows), device=rows.device) * degrees).long().minimum(degrees - 1)
+        return (self.offsets.index_select(0, rows) + places).clamp_min(0), degrees > 0
+
+
+class _Gather(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, edges: Edges, weights: Tensor, vectors: Tensor) -> Tensor:
+        ctx.edges = edges
+        ctx.save_for_backward(weights, vectors)
+        # Detached, embedding_bag skips the bookkeeping for its own backward pass.
+        return functional.embedding_bag(
+            edges.columns,
+            vectors.detach().contiguous(),
+            edges.offsets,
+            mode="sum",
+            per_sample_weights=weights.detach().contiguous(),
+            include_last_offset=True,
+        )
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor | None, Tensor | None]:
+        (weights, vectors), (gradient,) = ctx.saved_tensors, gradients
+        return (
+            None,
+            ctx.edges.dots(gradient, vectors) if ctx.needs_input_grad[1] else None,
+            ctx.edges.scatter(weights, gradient) if ctx.needs_input_grad[2] else None,
+        )
+
+
+class _Dots(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, edges: Edges, queries: Tensor, keys: Tensor) -> Tensor:
+        ctx.edges = edges
+        ctx.save_for_backward(queries, keys)
+        if queries.is_cuda or len(edges) > edges.n_rows * edges.n_columns:
+            # cuSPARSE does not promise to take repeated or unsorted columns.
+            rows, columns = queries.index_select(0, edges.rows), keys.index_select(0, edges.columns)
+            return (rows * columns).sum(dim=1)
+        shape, zeros = (edges.n_rows, edges.n_columns), queries.new_zeros(len(edges))
+        pattern = torch.sparse_csr_tensor(
+            edges.offsets, edges.columns, zeros, shape, check_invariants=False
+        )
+        products = torch.sparse.sampled_addmm(
+            pattern, queries.contiguous(), keys.contiguous().T, beta=0
+        )
+        values: Tensor = products.values()
+        return values
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor | None, Tensor | None]:
+        (queries, keys), (gradient,) = ctx.saved_tensors, gradients
+        return (
+            None,
+            ctx.edges.gather(gradient, keys) if ctx.needs_input_grad[1] else None,
+            ctx.edges.scatter(gradient, queries) if ctx.needs_input_grad[2] else None,
+        )
