@@ -1,0 +1,163 @@
+"""The facts as they stand now: the bundle's graph, with the catalogue's live edits laid over it.
+
+A search touches a few dozen edges, so this reads them through memory views, which give Python
+numbers several times faster than NumPy does.
+"""
+
+from bisect import bisect_left
+from collections import Counter
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from whyrec.bundle import Bundle
+from whyrec.catalogue import Catalogue
+
+MAX_NEIGHBOURS = 256
+
+Key: TypeAlias = int | str
+"""A node of the bundle's graph; `~i` for an added item i; or the name of a newer entity."""
+
+
+class Hop(NamedTuple):
+    head: Key
+    tail: Key
+    relation: str
+    inverse: bool
+    attention: float | None
+
+
+class _Trained:
+    """What depends on the bundle alone, and so outlives a change of the catalogue."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.graph = graph = bundle.graph
+        self.n_items = len(bundle.items)
+        self.relation_names = bundle.relations.ids
+        self.offsets, self.tails = memoryview(graph.offsets), memoryview(graph.tails)
+        self.relations, self.inverse = memoryview(graph.relations), memoryview(graph.inverse)
+        self.attention = None if graph.attention is None else memoryview(graph.attention)
+        entity_edges = graph.tails[graph.offsets[self.n_items] :]
+        self.has_chains = bool(entity_edges.max(initial=-1) >= self.n_items)
+        self._narrowed: dict[tuple[int, int], list[int]] = {}
+
+    def tails_between(self, first: int, last: int) -> list[int]:
+        """The tails of these edges or, where there are too many, those with fewest edges."""
+        if last - first <= MAX_NEIGHBOURS:
+            return self.tails[first:last].tolist()
+        if (first, last) not in self._narrowed:
+            tails, offsets = self.graph.tails[first:last], self.graph.offsets
+            degrees = offsets[tails + 1] - offsets[tails]
+            order = np.lexsort((degrees, degrees == 1))  # Dead ends go last.
+            self._narrowed[first, last] = tails[order[:MAX_NEIGHBOURS]].tolist()
+        return self._narrowed[first, last]
+
+    @cached_property
+    def mean_attention(self) -> dict[tuple[str | None, bool], float]:
+        """By relation and direction. The relation None stands for all of them."""
+        graph, means = self.graph, dict[tuple[str | None, bool], float]()
+        if graph.attention is None:
+            return means
+        for inverse in (False, True):
+            own = graph.inverse == inverse
+            counts = np.bincount(graph.relations[own])
+            sums = np.bincount(graph.relations[own], graph.attention[own])
+            means[None, inverse] = float(sums.sum() / counts.sum()) if len(counts) else 1.0
+            for row in np.flatnonzero(counts):
+                means[self.relation_names[row], inverse] = float(sums[row] / counts[row])
+        return means
+
+
+_TRAINED: WeakKeyDictionary[Bundle, _Trained] = WeakKeyDictionary()
+
+
+class Links:
+    """An edited item's live facts replace the trained facts of which it is the head."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+        bundle = catalogue.bundle
+        if bundle not in _TRAINED:
+            _TRAINED[bundle] = _Trained(bundle)
+        self._trained = _TRAINED[bundle]
+        self.has_attention = bundle.graph.attention is not None
+        self.has_chains = self._trained.has_chains
+        self._edited = {self.key(item) for item in catalogue.live_facts}
+
+    def key(self, item: int) -> int:
+        return item if item < self._trained.n_items else ~item
+
+    def item(self, node: Key) -> int | None:
+        """The item index of a node, or None for an entity."""
+        if isinstance(node, str) or node >= self._trained.n_items:
+            return None
+        return node if node >= 0 else ~node
+
+    def entity_name(self, node: Key) -> str:
+        if isinstance(node, str):
+            return node
+        return self._catalogue.bundle.entities[node - self._trained.n_items]
+
+    def degree(self, node: Key) -> int:
+        """How many edges a node has. Trained edges that an edit replaced still count."""
+        first, last = self._span(node)
+        return last - first + len(self._live.get(node, ()))
+
+    def neighbours(self, node: Key, *, entities_only: bool = False) -> list[Key]:
+        """A bounded list of the nodes that `hops` may reach from here."""
+        first, last = self._span(node)
+        if entities_only:
+            first = bisect_left(self._trained.tails, self._trained.n_items, first, last)
+        found: list[Key] = [*self._trained.tails_between(first, last)]
+        if not entities_only and node in self._live:
+            found += self._live[node]
+        return found
+
+    def hops(self, head: Key, tail: Key) -> list[Hop]:
+        """Every edge from one node to another."""
+        trained, found = self._trained, []
+        if isinstance(tail, int):
+            first, last = self._span(head)
+            edge = bisect_left(trained.tails, tail, first, last)
+            while edge < last and trained.tails[edge] == tail:
+                inverse = bool(trained.inverse[edge])
+                if (tail if inverse else head) not in self._edited:
+                    relation = trained.relation_names[trained.relations[edge]]
+                    attention = None if trained.attention is None else trained.attention[edge]
+                    found.append(Hop(head, tail, relation, inverse, attention))
+                edge += 1
+        if head in self._live:
+            for relation in self._live[head].get(tail, ()):
+                inverse, means = self.item(head) is None, trained.mean_attention
+                attention = means.get((relation, inverse), means.get((None, inverse)))
+                found.append(Hop(head, tail, relation, inverse, attention))
+        return found
+
+    def relation_counts(self, item: Key) -> Counter[str]:
+        """How many edges of each relation an item has."""
+        if item in self._edited:
+            return Counter(chain.from_iterable(self._live.get(item, {}).values()))
+        first, last = self._span(item)
+        rows = self._trained.relations[first : min(last, first + MAX_NEIGHBOURS)]
+        return Counter(map(self._trained.relation_names.__getitem__, rows))
+
+    def _span(self, node: Key) -> tuple[int, int]:
+        if isinstance(node, str) or node < 0:
+            return 0, 0
+        return self._trained.offsets[node], self._trained.offsets[node + 1]
+
+    @cached_property
+    def _live(self) -> dict[Key, dict[Key, list[str]]]:
+        """The relations between each live item and its entities, from both ends."""
+        live: dict[Key, dict[Key, list[str]]] = {}
+        entities, n_items = self._catalogue.bundle.entities, self._trained.n_items
+        for item, facts in self._catalogue.live_facts.items():
+            head = self.key(item)
+            for relation, name in facts:
+                tail = name if (row := entities.index(name)) is None else n_items + row
+                live.setdefault(head, {}).setdefault(tail, []).append(relation)
+                live.setdefault(tail, {}).setdefault(head, []).append(relation)
+        return live
