@@ -37,9 +37,9 @@ class _Trained:
         self.graph = graph = bundle.graph
         self.n_items = len(bundle.items)
         self.relation_names = bundle.relations.ids
-        self.offsets, self.tails = memoryview(graph.offsets), memoryview(graph.tails)
-        self.relations, self.inverse = memoryview(graph.relations), memoryview(graph.inverse)
-        self.attention = None if graph.attention is None else memoryview(graph.attention)
+        self.offsets, self.tails = graph.offsets.data, graph.tails.data
+        self.relations, self.inverse = graph.relations.data, graph.inverse.data
+        self.attention = None if graph.attention is None else graph.attention.data
         entity_edges = graph.tails[graph.offsets[self.n_items] :]
         self.has_chains = bool(entity_edges.max(initial=-1) >= self.n_items)
         self._narrowed: dict[tuple[int, int], list[int]] = {}
@@ -119,6 +119,7 @@ class Links:
     def hops(self, head: Key, tail: Key) -> list[Hop]:
         """Every edge from one node to another."""
         trained, found = self._trained, []
+        attention: float | None
         if isinstance(tail, int):
             first, last = self._span(head)
             edge = bisect_left(trained.tails, tail, first, last)
