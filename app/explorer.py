@@ -1,4 +1,4 @@
-"""The pages that people open: the explorer, the API docs and the model's report. All work offline."""
+"""The explorer, the API docs and the model's report: pages that all work offline."""
 
 from collections.abc import Callable
 from importlib.resources import files

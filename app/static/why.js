@@ -78,9 +78,11 @@ export function showWhy(panel, answer) {
     answer.paths.length > 0 && pathsOf(answer.paths),
     html("div", { class: "splits" }, contributions(answer), bars("shares", "Score by model", models)),
   );
+  panel.removeAttribute("aria-busy");
   panel.replaceChildren(content);
 }
 
 export function clearWhy(panel) {
+  panel.removeAttribute("aria-busy");
   panel.replaceChildren(html("p", { class: "muted" }, "Choose an item to see why it is recommended."));
 }

@@ -22,8 +22,8 @@ def _credit(forward: str, inverse: str) -> Wording:
     return Wording(f"also {forward} {{name}}", f"{forward} {{name}}", f"{inverse} {{name}}")
 
 
-def _grouping(phrase: str) -> Wording:
-    return Wording(f"also {phrase}", phrase, "like {name}")
+def _grouping(forward: str) -> Wording:
+    return Wording(f"also {forward}", forward, "like {name}")
 
 
 _KNOWN = {
@@ -52,6 +52,8 @@ _KNOWN = {
     for name in names.split(", ")
 }
 _PREPOSITIONS = {"about", "as", "at", "for", "from", "in", "into", "on", "to", "under", "with"}
+_VALUE = re.compile(r"yes|no|[-+.\de]+")
+_TAKES_THE = re.compile(r"(United|Soviet|Czech) |(Netherlands|Philippines|USA?|UK)$|.*\bRepublic\b")
 _VERBS = {"contains", "covers", "features", "follows", "includes", "mentions", "requires", "uses"}
 
 
@@ -66,13 +68,40 @@ def _words(relation: str) -> list[str]:
     return words
 
 
+def phrase(relation: str, form: str, name: str) -> str:
+    """`form` is a field of `Wording`."""
+    if (value := value_of(relation, name)) is not None:
+        measure = _measure(" ".join(_words(relation)), value)
+        return f"also {measure}" if form == "shared" else measure
+    template: str = getattr(_wording_of(relation), form)
+    if template.endswith(("from {name}", "in {name}")) and _TAKES_THE.match(name):
+        name = f"the {name}"
+    return template.replace("{name}", name)
+
+
+def value_of(relation: str, name: str) -> str | None:
+    """The value in an entity made from a number or a flag: `price 5..9`, `organic yes`."""
+    value = name.removeprefix(f"{relation} ")
+    return value if value != name and _VALUE.fullmatch(value) else None
+
+
+def _measure(noun: str, value: str) -> str:
+    if value in {"yes", "no"}:
+        return f"marked {noun}" if value == "yes" else f"not marked {noun}"
+    low, _, high = value.partition("..")
+    if "year" in noun.split():
+        if re.fullmatch(r"(\d{3})0\.\.\1[9]", value):
+            return f"from the {low}s"
+        return f"from the years {low} to {high}" if high else f"from {low}"
+    if "price" in noun.split():
+        return f"priced from {low} to {high}" if high else f"priced at {low}"
+    return f"with {noun} from {low} to {high}" if high else f"with {noun} {low}"
+
+
 @lru_cache(maxsize=4096)
-def wording_of(relation: str, flag: bool | None = None) -> Wording:
-    """`flag` is the value of a fact whose tail is yes or no."""
+def _wording_of(relation: str) -> Wording:
     words = _words(relation)
     text = " ".join(words)
-    if flag is not None:
-        return _grouping(f"marked {text}" if flag else f"not marked {text}")
     if known := _KNOWN.get(text) or _KNOWN.get(text.removesuffix("s")):
         return known
     if re.fullmatch(r"([^\W\d]|rel|relation)? ?\d+|", text):  # a code, such as r0 or P57

@@ -2,7 +2,7 @@
 
 from whyrec.catalogue import Catalogue
 from whyrec.explain.answer import Edge, Node, Reason
-from whyrec.explain.english import wording_of
+from whyrec.explain.english import phrase, value_of
 from whyrec.explain.links import Hop, Key, Links
 from whyrec.explain.routes import is_shared
 from whyrec.explain.selection import Candidate, Start
@@ -10,8 +10,6 @@ from whyrec.explain.templates import Templates
 from whyrec.feedback import Authority
 from whyrec.history import History
 from whyrec.scoring import TRIED
-
-FLAGS = {"yes": True, "no": False}
 
 
 class Narrator:
@@ -77,11 +75,12 @@ class Narrator:
         )
 
     def _phrase(self, relation: str, form: str, name: str) -> str:
-        if name.startswith(f"{relation} "):  # A number or a flag: "price 5..9", "organic yes".
-            name = name.removeprefix(f"{relation} ").replace("..", self._sentences.range.format())
-        own = getattr(self._relations.get(relation), form, None)
-        template: str = own or getattr(wording_of(relation, FLAGS.get(name)), form)
-        return template.format(name=name)
+        own: str | None = getattr(self._relations.get(relation), form, None)
+        if own is None:
+            return phrase(relation, form, name)
+        if (value := value_of(relation, name)) is not None:
+            name = value.replace("..", self._sentences.range.format())
+        return own.format(name=name)
 
     def _node(self, node: Key) -> Node:
         if (item := self._links.item(node)) is not None:

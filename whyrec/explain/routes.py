@@ -20,8 +20,11 @@ from whyrec.explain.links import Hop, Key, Links
 LONGER = 0.6
 CROWD_EXPONENT = 0.25
 MAX_MIDDLES = 8
-MAX_RING = 512
+MAX_RING = 256
 MAX_CHAINS = 4
+MAX_CHAIN_SEARCHES = 6
+WEAK = 0.1
+"""Longer chains are tried only for a start whose short routes are all below this quality."""
 
 
 class Route(NamedTuple):
@@ -36,6 +39,7 @@ class RouteFinder:
         self._links, self._hidden = links, hidden
         self._target = links.key(item)
         self._near = set(links.neighbours(self._target))
+        self._n_chain_searches = MAX_CHAIN_SEARCHES if links.has_chains else 0
         self._log_items = math.log(max(len(hidden), 8) / 2)
 
     def routes_from(self, item: int, at_least: float) -> list[Route]:
@@ -51,8 +55,9 @@ class RouteFinder:
         if start in self._near:
             ways.append(())
         routes = [route for way in ways if (route := self._route(start, way, at_least))]
-        if self._links.has_chains and all(route.quality < 0.1 for route in routes):
-            ways = sorted(islice(self._chains(around), MAX_RING), key=self._specificity)
+        if self._n_chain_searches and all(route.quality < WEAK for route in routes):
+            self._n_chain_searches -= 1
+            ways = sorted(self._chains(around), key=self._specificity)
             longer = (self._route(start, way, at_least) for way in ways[-MAX_CHAINS:])
             routes += filter(None, longer)
         return routes

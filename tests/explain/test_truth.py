@@ -1,0 +1,87 @@
+"""On random graphs, histories and edits, everything that an answer says is in the data."""
+
+from itertools import pairwise
+
+import numpy as np
+import orjson
+import pytest
+from pydantic import TypeAdapter
+
+from tests.support.bundles import make_artifacts
+from whyrec.catalogue import Catalogue, ItemEdit
+from whyrec.explain import Explainer, Explanation
+
+ITEMS = [f"i{number}" for number in range(14)]
+ENTITIES = [f"e{number}" for number in range(14)]
+RELATIONS = ["directed_by", "starring", "r0"]
+USERS = [f"user{number}" for number in range(16)]
+
+
+def random_world(folder, seed):
+    rng = np.random.default_rng(seed)
+
+    def pick(choices):
+        return choices[rng.integers(len(choices))]
+
+    facts = {(pick(ITEMS), pick(RELATIONS), pick(ENTITIES)) for _ in range(20)}
+    facts |= {(pick(ENTITIES), pick(RELATIONS), pick(ENTITIES)) for _ in range(seed % 3 * 7)}
+    kinds = ["like"] * 5 + ["tried", "dislike"]
+    feedback = {(pick(USERS), pick(ITEMS)): pick(kinds) for _ in range(130)}
+    events = [(*pair, kind) for pair, kind in feedback.items()]
+    bundle = make_artifacts(folder, ITEMS, events, sorted(facts), seed=seed, attention=seed % 2)
+    edits = {
+        item: ItemEdit(facts=[(pick(RELATIONS), pick([*ENTITIES, "novel"])) for _ in range(3)])
+        for item in ["i0", "i1", "added"]
+    }
+    facts = {fact for fact in facts if fact[0] not in edits}
+    facts |= {(item, *fact) for item, edit in edits.items() for fact in edit.facts}
+    return Catalogue(bundle).edited({**edits, "i2": ItemEdit(hidden=True)}), facts, feedback
+
+
+def check_path(path, user, item, facts, feedback):
+    nodes, edges = path["nodes"], path["edges"]
+    assert len(edges) == len(nodes) - 1
+    assert (nodes[0]["id"], nodes[-1]["id"]) == (user, item)
+    assert len({node.get("id") for node in nodes}) == len(nodes)
+    assert edges[0]["relation"] == feedback[user, nodes[1]["id"]] != "dislike"
+    assert 0 <= path["weight"] <= 1
+    if path["kind"] == "behaviour":
+        people = [
+            other
+            for other in USERS[1:]
+            if feedback.get((other, item)) == feedback.get((other, nodes[1]["id"])) == "like"
+        ]
+        assert nodes[2]["count"] == len(set(people) - {user}) >= 3
+        return
+    for (head, tail), edge in zip(pairwise(nodes[1:]), edges[1:], strict=True):
+        head, tail = (tail, head) if edge.get("inverse") else (head, tail)
+        assert (head["id"], edge["relation"], tail["id"]) in facts
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_every_hop_and_count_is_in_the_data_and_the_parts_add_up(tmp_path, seed):
+    catalogue, facts, feedback = random_world(tmp_path, seed)
+    explainer, scorer = Explainer(catalogue, deleted_users=USERS[:1]), catalogue.scorer
+    items = np.flatnonzero(~catalogue.hidden)
+    shapes, schema = set(), TypeAdapter(Explanation)
+    for user in USERS[1:]:
+        history = catalogue.bundle.histories[catalogue.bundle.users.index(user)]
+        scores = scorer.scores(scorer.query(history), items)
+        reasons = explainer.best_reasons(user, history, items)
+        for item, score, reason in zip(items.tolist(), scores, reasons, strict=True):
+            answer = explainer.explain(user, history, item)
+
+            served = pytest.approx(score, abs=1e-5)
+            cited = sum(entry["contribution"] for entry in answer["because"])
+            assert answer["score"] == served
+            assert sum(answer["shares"].values()) == served
+            assert cited + answer["rest"] + answer["shares"]["popularity"] == served
+            assert answer["reason"] == reason["text"]
+            text = orjson.dumps(answer).decode()
+            assert schema.validate_json(text, strict=True) == answer
+            assert not any(f'"{other}"' in text for other in [*USERS, "i2"] if other != user)
+            for path in answer["paths"]:
+                check_path(path, user, answer["item"], facts, feedback)
+                shapes.add((path["kind"], len(path["edges"])))
+    assert shapes >= {("fact", 3), ("behaviour", 3)}
+    assert seed % 3 == 0 or shapes >= {("fact", 4), ("fact", 5)}
