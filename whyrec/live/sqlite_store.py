@@ -1,0 +1,137 @@
+"""The store for one machine: SQLite in the artifacts folder, with cached answers in memory."""
+
+import sqlite3
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import orjson
+
+from whyrec.live.database import Database
+from whyrec.live.store import STAMPS_PER_SECOND, Change, Event, Glance, Store
+
+CACHE_BYTES = 32 * 2**20
+ENTRY_BYTES = 200
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS events (
+    user TEXT, key TEXT, item TEXT, type TEXT, time REAL, id TEXT, stamp INTEGER,
+    PRIMARY KEY (user, key)) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS revisions ON events (user, stamp);
+CREATE TABLE IF NOT EXISTS changes (subject TEXT PRIMARY KEY, value BLOB, stamp INTEGER);
+CREATE INDEX IF NOT EXISTS latest_changes ON changes (stamp);
+CREATE TABLE IF NOT EXISTS marks (stamped INTEGER, changed INTEGER, trimmed INTEGER);
+INSERT INTO marks SELECT 0, 0, 0 WHERE NOT EXISTS (SELECT * FROM marks)
+"""
+
+
+class SqliteStore(Store):
+    def __init__(self, artifacts: Path, *, cache_seconds: int = 300) -> None:
+        self._database = Database(artifacts / "live" / "store.sqlite", SCHEMA, write_ahead=True)
+        self._cache = _MemoryCache(cache_seconds)
+
+    def append(self, events: Sequence[Event]) -> None:
+        with self._database.writing() as db:
+            db.executemany(
+                """INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+                SET time = excluded.time, stamp = excluded.stamp
+                WHERE id IS NULL AND excluded.time > time""",
+                [
+                    (e.user, e.key, e.item, e.type, min(e.time, at / STAMPS_PER_SECOND), e.id, at)
+                    for at, e in enumerate(events, _take_stamps(db, len(events)))
+                ],
+            )
+
+    def events(self, users: Sequence[str]) -> tuple[list[list[Event]], int]:
+        query = "SELECT user, item, type, time, id, stamp FROM events WHERE user = ?"
+        with self._database.reading() as db:
+            events = [list(map(Event._make, db.execute(query, (user,)))) for user in users]
+            return events, db.execute("SELECT trimmed FROM marks").fetchone()[0]
+
+    def users(self) -> Iterator[list[str]]:
+        query = "SELECT DISTINCT user FROM events WHERE user > ? ORDER BY user LIMIT 200"
+        users = [""]
+        while True:
+            with self._database.reading() as db:
+                users = [user for (user,) in db.execute(query, (users[-1],))]
+            if not users:
+                return
+            yield users
+
+    def drop_events(self, through: Mapping[str, int]) -> None:
+        with self._database.writing() as db:
+            db.executemany("DELETE FROM events WHERE user = ? AND stamp <= ?", through.items())
+        self._database.scrub()
+
+    def mark_trimmed(self, run: int) -> bool:
+        with self._database.writing() as db:
+            query = "UPDATE marks SET trimmed = :run WHERE trimmed < :run"
+            return db.execute(query, {"run": run}).rowcount > 0
+
+    def change(self, values: Mapping[str, bytes]) -> int:
+        with self._database.writing() as db:
+            stamp = _take_stamps(db, 1)
+            db.execute("UPDATE marks SET changed = ?", (stamp,))
+            db.executemany(
+                "REPLACE INTO changes VALUES (?, ?, ?)", [(*pair, stamp) for pair in values.items()]
+            )
+        return stamp
+
+    def changes(self, after: int) -> list[Change]:
+        with self._database.reading() as db:
+            rows = db.execute("SELECT * FROM changes WHERE stamp > ?", (after,))
+            return list(map(Change._make, rows))
+
+    def glance(
+        self, users: Sequence[str], cache_keys: Sequence[str], to_cache: Mapping[str, bytes]
+    ) -> Glance:
+        answers = self._cache.exchange(to_cache, cache_keys)
+        # One statement, since each one gives up the interpreter lock and must wait to regain it.
+        query = """SELECT changed, trimmed, (
+            SELECT json_group_array((SELECT ifnull(max(stamp), 0) FROM events WHERE user = value))
+            FROM json_each(?)) FROM marks"""
+        with self._database.reading() as db:
+            changed, trimmed, revisions = db.execute(
+                query, (orjson.dumps(users).decode(),)
+            ).fetchone()
+        return Glance(changed, trimmed, orjson.loads(revisions), answers)
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _take_stamps(db: sqlite3.Connection, count: int) -> int:
+    """The first of `count` consecutive stamps, all later than any before."""
+    first: int = max(
+        time.time_ns() // 1000, db.execute("SELECT stamped + 1 FROM marks").fetchone()[0]
+    )
+    db.execute("UPDATE marks SET stamped = ?", (first + count - 1,))
+    return first
+
+
+class _MemoryCache:
+    """Drops the oldest answers first, when they expire or the cache is full."""
+
+    def __init__(self, lifetime_seconds: int) -> None:
+        self._lifetime_seconds = lifetime_seconds
+        self._entries: OrderedDict[str, tuple[float, bytes]] = OrderedDict()
+        self._n_bytes = 0
+        self._lock = threading.Lock()
+
+    def exchange(self, answers: Mapping[str, bytes], keys: Sequence[str]) -> list[bytes | None]:
+        now, entries = time.monotonic(), self._entries
+        with self._lock:
+            for key, answer in answers.items():
+                if key in entries:
+                    self._remove(key)
+                entries[key] = (now + self._lifetime_seconds, answer)
+                self._n_bytes += len(answer) + ENTRY_BYTES
+            while entries and (
+                self._n_bytes > CACHE_BYTES or next(iter(entries.values()))[0] < now
+            ):
+                self._remove(next(iter(entries)))
+            return [entry[1] if (entry := entries.get(key)) else None for key in keys]
+
+    def _remove(self, key: str) -> None:
+        self._n_bytes -= len(self._entries.pop(key)[1]) + ENTRY_BYTES

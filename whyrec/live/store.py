@@ -1,0 +1,116 @@
+"""The live store's interface, and the records that pass through it.
+
+A *stamp* is the store's own clock in microseconds, so replicas need not agree on the time. Stamps
+only grow within one user's events and within the changes, which makes the latest one a revision.
+"""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from whyrec.errors import StoreError
+
+FORMAT_VERSION = 1
+STAMPS_PER_SECOND = 1_000_000
+
+
+class Event(NamedTuple):
+    """One piece of feedback. `type` is `undo` or a name in `EVENT_MEANINGS`."""
+
+    user: str
+    item: str
+    type: str
+    time: float = float("inf")
+    """Unix seconds. The store moves a future time, and so a missing one, back to its present."""
+    id: str | None = None
+    stamp: int = 0
+
+    @property
+    def key(self) -> str:
+        """Where a user's event is kept. An id is written once; otherwise the later time stays."""
+        return f"{self.type}:{self.item}" if self.id is None else f"#{self.id}"
+
+
+class Change(NamedTuple):
+    """The latest value, as JSON, of one field of an item or a user."""
+
+    subject: str
+    value: bytes
+    stamp: int
+
+
+class Glance(NamedTuple):
+    """All that a batch of requests must know before it can answer from the cache."""
+
+    changed: int
+    """The stamp of the latest change."""
+    trimmed: int
+    """The latest training run whose events may have left the store."""
+    revisions: list[int]
+    """For each user, the stamp of their latest event, or 0 if the store holds none."""
+    answers: list[bytes | None]
+
+
+class Store(ABC):
+    """Thread-safe and blocking. Writes are durable when they return, and safe to repeat.
+
+    Every method raises `StoreError` if the store does not answer.
+    """
+
+    @abstractmethod
+    def append(self, events: Sequence[Event]) -> None:
+        """Stamp and keep events. One user's are stamped in the order given."""
+
+    @abstractmethod
+    def events(self, users: Sequence[str]) -> tuple[list[list[Event]], int]:
+        """Each user's events, and `Glance.trimmed` as it stood after they were read."""
+
+    @abstractmethod
+    def users(self) -> Iterator[list[str]]:
+        """The users who have events, a few hundred at a time. A user may come twice."""
+
+    @abstractmethod
+    def drop_events(self, through: Mapping[str, int]) -> None:
+        """Remove each of these users' events up to and including a stamp."""
+
+    @abstractmethod
+    def mark_trimmed(self, run: int) -> bool:
+        """Raise `Glance.trimmed` to `run`. False if it was there already."""
+
+    @abstractmethod
+    def change(self, values: Mapping[str, bytes]) -> int:
+        """Set these subjects at once, and return the stamp that they share."""
+
+    @abstractmethod
+    def changes(self, after: int) -> list[Change]:
+        """The subjects that were last set after a stamp."""
+
+    @abstractmethod
+    def glance(
+        self, users: Sequence[str], cache_keys: Sequence[str], to_cache: Mapping[str, bytes]
+    ) -> Glance:
+        """In one round trip: cache some answers, then read revisions and cached answers."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+def open_store(artifacts: Path) -> Store:
+    """The store that a command should read: Redis if WHYREC_REDIS_URL is set, else SQLite."""
+    if url := os.environ.get("WHYREC_REDIS_URL"):
+        from whyrec.live.redis_store import RedisStore
+
+        return RedisStore(url)
+    from whyrec.live.sqlite_store import SqliteStore
+
+    return SqliteStore(artifacts)
+
+
+def check_format(found: int, where: object) -> None:
+    if found != FORMAT_VERSION:
+        raise StoreError(
+            f"The live data in {where} has format {found}, and this whyrec reads format "
+            f"{FORMAT_VERSION}. Upgrade whyrec."
+        )
