@@ -1,10 +1,9 @@
 """The explorer, the API docs and the model's report: pages that all work offline."""
 
-from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 
-from fastapi import APIRouter, FastAPI, HTTPException
+from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import FileResponse
 
 from whyrec.bundle import REPORT, Bundle
@@ -36,29 +35,29 @@ def _file(path: Path, policy: str) -> FileResponse:
     return FileResponse(path, media_type=MEDIA_TYPES[path.suffix], headers=headers)
 
 
-def add_explorer(app: FastAPI, current_bundle: Callable[[], Bundle | None]) -> None:
-    """Of these routes, only `/report` gives out data. Build the app with `docs_url=None`."""
-    router = APIRouter(include_in_schema=False)
+router = APIRouter(include_in_schema=False)
 
-    @router.get("/")
-    async def explorer() -> FileResponse:
-        return _file(STATIC / "index.html", PAGE_POLICY)
 
-    @router.get("/docs")
-    async def docs() -> FileResponse:
-        return _file(STATIC / "docs.html", DOCS_POLICY)
+@router.get("/")
+async def explorer() -> FileResponse:
+    return _file(STATIC / "index.html", PAGE_POLICY)
 
-    @router.get("/static/{name}")
-    async def asset(name: str) -> FileResponse:
-        if name not in ASSETS or ASSETS[name].suffix not in MEDIA_TYPES:
-            raise HTTPException(404, "There is no such file.")
-        return _file(ASSETS[name], PAGE_POLICY)
 
-    @router.get("/report")
-    async def report() -> FileResponse:
-        bundle = current_bundle()
-        if bundle is None or not (bundle.folder / REPORT).is_file():
-            raise HTTPException(404, "The model that is being served has no report.")
-        return _file(bundle.folder / REPORT, REPORT_POLICY)
+@router.get("/docs")
+async def docs() -> FileResponse:
+    return _file(STATIC / "docs.html", DOCS_POLICY)
 
-    app.include_router(router)
+
+@router.get("/static/{name}")
+async def asset(name: str) -> FileResponse:
+    if name not in ASSETS or ASSETS[name].suffix not in MEDIA_TYPES:
+        raise HTTPException(404, "There is no such file.")
+    return _file(ASSETS[name], PAGE_POLICY)
+
+
+@router.get("/report")
+async def report(request: Request) -> FileResponse:
+    bundle: Bundle = request.app.state.service.snapshot.catalogue.bundle
+    if not (bundle.folder / REPORT).is_file():
+        raise HTTPException(404, "The model that is being served has no report.")
+    return _file(bundle.folder / REPORT, REPORT_POLICY)

@@ -40,6 +40,11 @@ class Explainer:
         self._deleted = np.array([row for row in rows if row is not None], np.intp)
         self._is_stored = all(block.stored for block in catalogue.scorer.blend.blocks)
 
+    def warm_up(self) -> None:
+        """Read and index now what the first explanation would otherwise wait for."""
+        self.catalogue.bundle.users.index("")
+        self.explain(None, History.of(like=[0]), len(self.catalogue) - 1)
+
     def explain(
         self, user_id: str | None, history: History, item: int, n_paths: int = N_PATHS
     ) -> Explanation:

@@ -1,0 +1,43 @@
+"""`whyrec explain`: why one item gets its score for one user."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+
+@app.command()
+def explain(
+    user: Annotated[str, typer.Argument(help="A user id.")],
+    item: Annotated[str, typer.Argument(help="An item id.")],
+    artifacts: Annotated[Path, typer.Option(help="The folder of trained models.")] = Path(
+        "artifacts"
+    ),
+    paths: Annotated[int, typer.Option(min=1, max=20, help="The most paths to show.")] = 5,
+    templates: Annotated[
+        Path | None, typer.Option(envvar="WHYREC_TEMPLATES", help="Your own wording, as TOML.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the answer of /explain.")] = False,
+) -> None:
+    """Show why an item is recommended to a user."""
+    import orjson
+    from rich.console import Console
+
+    from whyrec.explain import Explainer, load_templates
+    from whyrec.explain.tree import render
+    from whyrec.live.offline import LiveView
+
+    wording = load_templates(templates)
+    with LiveView(artifacts) as view:
+        index, history = view.catalogue.require(item), view.history(user)
+        answer = Explainer(view.catalogue, view.deleted, wording).explain(
+            user, history, index, paths
+        )
+    if not len(history):
+        typer.echo(f"User {user!r} has no history, so only popularity counts.", err=True)
+    if as_json:
+        typer.echo(orjson.dumps(answer, option=orjson.OPT_INDENT_2))
+    else:
+        Console(highlight=False, markup=False, emoji=False).print(render(answer))

@@ -1,0 +1,46 @@
+"""An explanation as text for a terminal."""
+
+from unicodedata import category
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+from rich.tree import Tree
+
+from whyrec.explain.answer import Explanation, Reason
+
+
+def _text(words: str, style: str = "") -> Text:
+    """Names come from the data, so control characters are shown as escapes, never obeyed."""
+    shown = (repr(letter)[1:-1] if category(letter) == "Cc" else letter for letter in words)
+    return Text("".join(shown), style)
+
+
+def _add_path(branch: Tree, path: Reason) -> None:
+    branch = branch.add(_text(path["text"], "bold").append(f"  weight {path['weight']:.2g}", "dim"))
+    for edge, node in zip(path["edges"], path["nodes"][1:], strict=True):
+        arrow = f"<-{edge['relation']}-" if edge.get("inverse") else f"-{edge['relation']}->"
+        name = f"{node['count']} people" if "count" in node else node.get("name", node["id"])
+        step = _text(arrow, "cyan").append(_text(f" {name}", "default"))
+        if "attention" in edge:
+            step.append(f"  attention {edge['attention']:.2g}", "dim")
+        branch = branch.add(step)
+
+
+def render(answer: Explanation) -> RenderableType:
+    paths = Tree("Paths")
+    if "note" in answer:
+        paths.add(answer["note"])
+    for path in answer["paths"]:
+        _add_path(paths, path)
+    because = Tree("Score by history item")
+    for entry in answer["because"]:
+        name = entry["title"] or entry["item"]
+        because.add(_text(f"{entry['contribution']:+.3f}  {name} [{entry['feedback']}]"))
+    because.add(f"{answer['rest']:+.3f}  the rest of the history")
+    because.add(f"{answer['shares']['popularity']:+.3f}  popularity")
+    shares = Tree("Score by model")
+    for model, share in answer["shares"].items():
+        shares.add(f"{share:+.3f}  {model}")
+    name = answer["title"] or answer["item"]
+    heading = _text(f"{name} for user {answer['user']}: score {answer['score']:.3f}", "bold")
+    return Group(heading, _text(answer["reason"]), "", paths, "", because, "", shares)
