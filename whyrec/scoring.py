@@ -156,27 +156,38 @@ class Scorer:
         return scores
 
     def breakdown(self, history: History, item: int) -> Breakdown:
+        return self.breakdowns(history, [item])[0]
+
+    def breakdowns(self, history: History, items: list[int]) -> list[Breakdown]:
         terms = self._terms(history)
-        key = self.keys.take(np.array([item]))[0]
         n_columns = len(terms.tastes)
+        scales = terms.factors[:, :-1] * terms.gains  # [n, b]
+        neighbours = self._neighbours.take(history.items)
         by_block = np.zeros((len(self._widths), n_columns), np.float32)
-        by_block.ravel()[self._own_cells] = key[:n_columns]
-        parts = (terms.rows @ by_block.T) * terms.factors[:, :-1] * terms.gains  # [n, b]
-        if terms.pushes is not None:
-            parts[terms.disliked] = terms.pushes @ by_block.T
-        stored = by_block @ terms.fixed[:n_columns]
-        shares: dict[str, float] = {}
-        for block, share in zip(self.blend.blocks, parts.sum(axis=0) + stored, strict=True):
-            shares[block.model] = shares.get(block.model, 0.0) + float(share)
-        contributions = parts.sum(axis=1)
-        if self.blend.neighbours is not None:
-            is_item = self._neighbours.take(history.items) == item
-            closeness = (self._closeness.take(history.items) * is_item).sum(axis=1)
-            boosts = closeness * terms.factors[:, -1] * terms.neighbour_gain
-            contributions += boosts
-            shares["neighbours"] = float(boosts.sum())
-        shares["popularity"] = float(terms.fixed[n_columns:] @ key[n_columns:])
-        return Breakdown(sum(shares.values()), shares, contributions, float(stored.sum()))
+        found = []
+        for item, key in zip(items, self.keys.take(np.array(items, np.intp)), strict=True):
+            by_block.ravel()[self._own_cells] = key[:n_columns]
+            parts = (terms.rows @ by_block.T) * scales  # [n, b]
+            if terms.pushes is not None:
+                parts[terms.disliked] = terms.pushes @ by_block.T
+            stored = by_block @ terms.fixed[:n_columns]
+            shares: dict[str, float] = {}
+            by_model = (parts.sum(axis=0) + stored).tolist()
+            for block, share in zip(self.blend.blocks, by_model, strict=True):
+                shares[block.model] = shares.get(block.model, 0.0) + share
+            contributions = parts.sum(axis=1)
+            if self.blend.neighbours is not None:
+                entries, places = np.divmod(np.flatnonzero(neighbours == item), neighbours.shape[1])
+                closeness = self._closeness.take(history.items[entries])
+                boosts = closeness[np.arange(len(entries)), places] * terms.factors[entries, -1]
+                boosts *= terms.neighbour_gain
+                np.add.at(contributions, entries, boosts)
+                shares["neighbours"] = float(boosts.sum())
+            shares["popularity"] = float(terms.fixed[n_columns:] @ key[n_columns:])
+            found.append(
+                Breakdown(sum(shares.values()), shares, contributions, float(stored.sum()))
+            )
+        return found
 
     def _terms(self, history: History) -> _Terms:
         disliked = np.flatnonzero(history.kinds == DISLIKE)

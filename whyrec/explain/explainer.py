@@ -73,10 +73,11 @@ class Explainer:
         self, user_id: str | None, history: History, items: Iterable[int] | Ints
     ) -> list[Reason]:
         """For each item, the reason that `explain` gives first. There always is one."""
-        scorer, parts = self.catalogue.scorer, self._parts(history)
+        indices, parts = list(map(int, items)), self._parts(history)
+        splits = self.catalogue.scorer.breakdowns(history, indices)
         return [
-            self._reasons(user_id, history, parts, item, scorer.breakdown(history, item), 1)[0]
-            for item in map(int, items)
+            self._reasons(user_id, history, parts, item, split, 1)[0]
+            for item, split in zip(indices, splits, strict=True)
         ]
 
     def add_reasons(
