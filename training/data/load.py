@@ -1,82 +1,194 @@
-"""Reads a data folder into a `Dataset`."""
+"""Reads a data folder, and the live data that joins it, into a `Dataset`."""
 
+import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from training.data import audit
+from training.data.columns import folded
+from training.data.events import EVENT_SCHEMA, Events, read_events
+from training.data.facts import TRIPLE_SCHEMA, build_facts, indices_of, read_links, read_triples
+from training.data.items import edited_items, items_in_events, read_items
 from training.data.live_rows import LiveRows
-from training.data.merge import merged
+from training.data.merge import in_pair_order, merged
 from training.data.options import ReadOptions
+from training.data.sources import find_sources
 from training.data.summary import Summary
+from training.data.table import Table
 from training.dataset import Dataset, Interactions, Inventory
-from whyrec.graph import FactGraph
-
-
-def _read(data: Path, *names: str) -> pl.DataFrame | None:
-    for path in (data / f"{name}.csv" for name in names):
-        if path.exists():
-            frame = pl.read_csv(path, infer_schema=False)
-            return frame.rename({"userId": "user", "movieId": "item"}, strict=False)
-    return None
-
-
-def _index(values: pl.Series, ids: list[str]) -> np.ndarray:
-    return values.cast(pl.Enum(ids)).to_physical().to_numpy().astype(np.int32)
-
-
-def _rows(frame: pl.DataFrame, users: list[str], items: list[str]) -> Interactions:
-    n = len(frame)
-    likes, times = np.ones(n, bool), np.full(n, np.nan)
-    for name, threshold in (("rating", 3.5), ("label", 1)):
-        if name in frame:
-            likes = frame[name].cast(pl.Float64).to_numpy() >= threshold
-    if "timestamp" in frame:
-        times = frame["timestamp"].cast(pl.Float64).to_numpy()
-    users = users + sorted(set(frame["user"]) - set(users))
-    items = items + sorted(set(frame["item"]) - set(items))
-    rows = Interactions(
-        _index(frame["user"], users), _index(frame["item"], items), (~likes).astype(np.uint8),
-        np.ones(n, np.float32), np.full(n, 2, np.uint8), times,
-    )  # fmt: skip
-    return rows[np.lexsort((rows.items, rows.users))]
+from whyrec.errors import DataError
 
 
 def load_dataset(data: Path, options: ReadOptions, live: LiveRows | None = None) -> Dataset:
-    train, valid, test = _read(data, "ratings", "train"), _read(data, "valid"), _read(data, "test")
-    table, kg = _read(data, "items", "movies"), _read(data, "kg")
-    assert train is not None
-    users = sorted({u for f in (train, valid) if f is not None for u in f["user"].unique()})
-    items = sorted({i for f in (train, valid, table) if f is not None for i in f["item"].unique()})
-    titles = (
-        dict(table.select("item", "title").rows()) if table is not None and "title" in table else {}
+    live = live or LiveRows()
+    sources = find_sources(data, options)
+    paths, now = sources.paths, time.time()
+    main = "train" if "train" in paths else "interactions"
+    train = read_events(paths[main], options)
+    held = {
+        name: read_events(paths[name], options, train)
+        for name in ("valid", "test")
+        if name in paths
+    }
+    tables = {main: train.table} | {name: events.table for name, events in held.items()}
+    summary = Summary(
+        like_threshold=train.options.like_threshold if "rating" in train.table else None
     )
-    nodes = {item: index for index, item in enumerate(items)}
-    entities: dict[str, int] = {}
-    relations: dict[str, int] = {}
 
-    def node(id_: str, is_item: bool) -> int:
-        if is_item and id_ in nodes:
-            return nodes[id_]
-        return len(items) + entities.setdefault(id_, len(entities))
+    frames = {
+        name: _without_withdrawn(events, live, now)
+        for name, events in {main: train, **held}.items()
+    }
+    frames[main] = pl.concat([frames[main], _live_events(live, summary, now)])
+    known = [frame for name, frame in frames.items() if name != "test"]
+    user_ids = _distinct([frame["user"] for frame in known])
+    met_ids = _distinct([frame["item"] for frame in known])
 
-    facts = [
-        (node(h, True), relations.setdefault(r, len(relations)), node(t, kind == ["item"]))
-        for h, r, t, *kind in ([] if kg is None else kg.rows())
-    ]
-    graph = FactGraph.of(*np.array(facts, np.int32).reshape(-1, 3).T, len(items) + len(entities))
+    details = items_in_events(train, options, with_facts="items" not in paths)
+    if "items" in paths:
+        tables["items"], listed = read_items(paths["items"], options, train)
+        audit.compare_items(tables["items"], met_ids)
+        details = listed.before(details)
+    edits = edited_items(live.edits)
+    item_ids = _distinct([met_ids, details.details["item"], edits.details["item"]])
+    triples = pl.DataFrame(schema=TRIPLE_SCHEMA)
+    if "kg" in paths:
+        if "links" in paths:
+            tables["links"] = read_links(paths["links"], options)
+        tables["facts"], triples = read_triples(
+            paths["kg"], tables.get("links"), item_ids, train.table.name("item"), options
+        )
+        audit.compare_triples(tables["facts"], triples, item_ids)
+    _check_named_columns(list(tables.values()), options)
+    edited = [item for item, edit in live.edits.items() if edit.facts is not None]
+    column_facts = details.facts.filter(pl.col("head").is_in(item_ids.implode()))
+    facts = build_facts(triples, column_facts, edits.facts, edited, item_ids)
+    details = edits.before(details)
+    titles = details.column("title", item_ids)
     inventory = Inventory(
-        users, items, [titles.get(item) for item in items], np.zeros(len(items), bool),
-        list(entities), list(relations), graph,
-    )  # fmt: skip
-    events = _rows(train, users, items)
+        user_ids.to_list(),
+        item_ids.to_list(),
+        titles.to_list(),
+        details.column("hidden", item_ids).fill_null(False).to_numpy(),
+        facts.entity_ids,
+        facts.relation_names,
+        facts.graph,
+        facts.numbers,
+    )
+    _add_title_years(inventory, titles, summary)
+
+    for name, table in tables.items():
+        table.frame = table.frame.clear()
+        table.summary.table = name
+        summary.files.append(table.summary)
+    events = _numbered(frames.pop(main), user_ids, item_ids, now)
     rows = merged(events)
-    n_likes = int(rows.is_like.sum())
-    counts = {
-        "users": len(users), "items": len(items), "titled_items": len(titles), "hidden_items": 0,
-        "interactions": len(rows), "likes": n_likes, "tried": len(rows) - n_likes, "dislikes": 0,
-        "merged": len(events) - len(rows), "facts": len(facts), "entities": len(entities),
-        "items_with_facts": int(np.count_nonzero(np.diff(graph.offsets)[: len(items)])),
-    }  # fmt: skip
-    held = [None if f is None else merged(_rows(f, users, items)) for f in (valid, test)]
-    return Dataset(inventory, Summary(counts=counts), events, rows, held[0], held[1])
+    if not rows.is_like.any():
+        raise DataError(
+            f"{paths[main]} holds no like, so there is nothing to learn. "
+            "Check the feedback column, --like-threshold and --event."
+        )
+    parts = {}
+    for name, frame in frames.items():
+        ids = (_extended(user_ids, frame["user"]), _extended(item_ids, frame["item"]))
+        parts[name] = merged(_numbered(frame, *ids, now))
+        if n_merged := len(frame) - len(parts[name]):
+            tables[name].note(f"{n_merged:,} repeated rows were merged.")
+        audit.compare_held_out(tables[name], parts[name], rows)
+    if facts.n_repeated:
+        summary.notes.append(f"{facts.n_repeated:,} facts were given twice, and count once.")
+    if sources.unread:
+        summary.notes.append(f"Not read: {', '.join(path.name for path in sources.unread[:20])}.")
+    valid, test = parts.get("valid"), parts.get("test")
+    dataset = Dataset(inventory, summary, events, rows, valid, test, options.repeats)
+    audit.take_stock(dataset)
+    return dataset
+
+
+def _distinct(columns: list[pl.Series]) -> pl.Series:
+    return pl.concat([column.unique() for column in columns]).unique().sort()
+
+
+def _extended(ids: pl.Series, more: pl.Series) -> pl.Series:
+    """`ids`, followed by those of `more` that it lacks."""
+    more = more.unique()
+    return pl.concat([ids, more.filter(~more.is_in(ids.implode())).sort()])
+
+
+def _is_withdrawn(frame: pl.DataFrame, live: LiveRows, now: float) -> tuple[pl.Series, pl.Series]:
+    """Which events a user's deletion covers, and which an undo covers."""
+    # A row dated in the future was written before now, so it is no proof of a later return.
+    moment = pl.when(pl.col("time") <= now).then("time").otherwise(-np.inf)
+    schema = pl.Schema({"user": pl.String, "item": pl.String, "undone": pl.Float64})
+    undos = pl.DataFrame(list(live.undos), schema, orient="row").group_by("user", "item").max()
+    deleted = pl.col("user").replace_strict(
+        dict(live.deletions), default=None, return_dtype=pl.Float64
+    )
+    flags = frame.join(undos, on=["user", "item"], how="left", maintain_order="left").select(
+        deleted=moment <= deleted, undone=moment <= pl.col("undone")
+    )
+    return flags["deleted"].fill_null(False), flags["undone"].fill_null(False)
+
+
+def _without_withdrawn(events: Events, live: LiveRows, now: float) -> pl.DataFrame:
+    if not (live.deletions or live.undos):
+        return events.frame
+    is_deleted, is_undone = _is_withdrawn(events.frame, live, now)
+    events.table.skip(is_deleted, "the user was deleted")
+    events.table.skip(is_undone.filter(~is_deleted), "undone through the service")
+    return events.frame.filter(~(is_deleted | is_undone))
+
+
+def _live_events(live: LiveRows, summary: Summary, now: float) -> pl.DataFrame:
+    rows = [
+        (user, item, int(kind), strength, int(authority), min(moment, now))
+        for user, item, kind, strength, authority, moment in live.events
+    ]
+    frame = pl.DataFrame(rows, EVENT_SCHEMA, orient="row").fill_nan(None)
+    if live.events or live.undos or live.edits or live.deletions:
+        is_deleted, is_undone = _is_withdrawn(frame, live, now)
+        frame = frame.filter(~(is_deleted | is_undone))
+        summary.notes.append(
+            f"From the service: {len(frame):,} events, {len(live.undos):,} undos, "
+            f"{len(live.edits):,} item edits and {len(live.deletions):,} deleted users."
+        )
+    return frame
+
+
+def _numbered(
+    frame: pl.DataFrame, user_ids: pl.Series, item_ids: pl.Series, now: float
+) -> Interactions:
+    """The events in one order, whatever the order of the file's rows."""
+    users, items = indices_of(frame["user"], user_ids), indices_of(frame["item"], item_ids)
+    times = np.minimum(frame["time"].to_numpy(), now)
+    events = Interactions(
+        users, items, *(frame[name].to_numpy() for name in ("kind", "strength", "authority")), times
+    )
+    return in_pair_order(events)
+
+
+def _add_title_years(inventory: Inventory, titles: pl.Series, summary: Summary) -> None:
+    years = titles.str.extract(r"\(((?:18|19|20)[0-9]{2})\)$").cast(pl.Float64)
+    if years.count() > 0.8 * len(titles) and "year" not in (
+        *inventory.numbers,
+        *inventory.relation_names,
+    ):
+        inventory.numbers["year"] = years.to_numpy()
+        summary.notes.append("Titles end in a year, which filters can use as `year`.")
+
+
+def _check_named_columns(tables: list[Table], options: ReadOptions) -> None:
+    """Refuse a flag that names a column which no file has, since it would do nothing."""
+    names = {folded(name) for table in tables for name in table.names}
+    flags = [
+        f"--ignore-column {name}" for name in options.ignored_columns if folded(name) not in names
+    ]
+    flags += [
+        f"--column {role}={name}"
+        for role, name in options.columns.items()
+        if not any(role in table for table in tables)
+    ]
+    if flags:
+        raise DataError(f"{flags[0]} names a column that none of the files has.")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from training.dataset import Interactions
-from whyrec.arrays import Ints
+from whyrec.arrays import Flags, Ints
 from whyrec.feedback import winning_events
 
 
@@ -12,13 +12,30 @@ def pair_keys(rows: Interactions) -> Ints:
     return rows.users.astype(np.int64) << 32 | rows.items
 
 
+def _is_repeated(pairs: Ints) -> Flags:
+    is_repeated = np.zeros(len(pairs), dtype=bool)
+    is_repeated[1:] = pairs[1:] == pairs[:-1]
+    is_repeated[:-1] |= is_repeated[1:]
+    return is_repeated
+
+
+def in_pair_order(events: Interactions) -> Interactions:
+    """The events by user and then by item, with a pair's own in an order that is also fixed."""
+    pairs = pair_keys(events)
+    order = np.argsort(pairs)
+    places = np.flatnonzero(_is_repeated(pairs[order]))
+    rows = order[places]
+    keys = (events.strengths, events.authorities, events.kinds, events.times, pairs)
+    order[places] = rows[np.lexsort([key[rows] for key in keys])]
+    return events[order]
+
+
 def merged(events: Interactions) -> Interactions:
     """The event that counts for each pair. `events` must be sorted by user and then by item."""
     pairs = pair_keys(events)
-    same = pairs[1:] == pairs[:-1]
-    if not same.any():
+    counts = ~_is_repeated(pairs)
+    if counts.all():
         return events
-    counts = ~(np.append(same, False) | np.append(False, same))
     positions = np.flatnonzero(~counts)
     rivals = events[positions]
     winners = winning_events(pairs[positions], rivals.authorities, rivals.times, rivals.kinds)

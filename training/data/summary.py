@@ -8,14 +8,21 @@ class Skipped(BaseModel):
     n_rows: int
     first_lines: list[int]
 
+    def text(self) -> str:
+        more = ", ..." if self.n_rows > len(self.first_lines) else ""
+        lines = f"line{'s' * (self.n_rows > 1)} {', '.join(map(str, self.first_lines))}{more}"
+        return f"skipped {self.n_rows:,}: {self.reason} ({lines})"
+
 
 class FileSummary(BaseModel):
     path: str
-    table: str = Field(description="interactions, train, valid, test, items, facts or links.")
+    table: str = Field("", description="interactions, train, valid, test, items, facts or links.")
     columns: dict[str, str] = Field({}, description="The column chosen for each role.")
+    fact_columns: list[str] = Field([], description="The columns that became facts.")
     n_rows: int = Field(0, description="Rows below the header, skipped ones included.")
     skipped: list[Skipped] = []
     notes: list[str] = []
+    warnings: list[str] = []
 
     def lines(self) -> list[str]:
         n_used = self.n_rows - sum(skipped.n_rows for skipped in self.skipped)
@@ -23,12 +30,10 @@ class FileSummary(BaseModel):
         if self.columns:
             chosen = (f"{role} = {name}" for role, name in self.columns.items())
             lines.append(f"  columns: {', '.join(chosen)}")
-        for skipped in self.skipped:
-            where = ", ".join(map(str, skipped.first_lines))
-            more = ", ..." if skipped.n_rows > len(skipped.first_lines) else ""
-            label = "line" if skipped.n_rows == 1 else "lines"
-            lines.append(f"  skipped {skipped.n_rows:,}: {skipped.reason} ({label} {where}{more})")
-        return lines + [f"  {note}" for note in self.notes]
+        if self.fact_columns:
+            lines.append(f"  columns that became facts: {', '.join(self.fact_columns)}")
+        details = [*(skipped.text() for skipped in self.skipped), *self.notes]
+        return lines + [f"  {line}" for line in details]
 
 
 class Summary(BaseModel):
@@ -43,6 +48,7 @@ class Summary(BaseModel):
     def text(self) -> str:
         lines = [line for file in self.files for line in file.lines()]
         lines += ["", *self._totals(), *self.notes]
+        lines += [f"Warning: {file.path}: {text}" for file in self.files for text in file.warnings]
         lines += [f"Warning: {warning}" for warning in self.warnings]
         return "\n".join(map(printable, lines))
 

@@ -1,0 +1,192 @@
+"""Reads an interactions file as events: who met what, when, and what that says."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from training.data.columns import INTERACTIONS, folded
+from training.data.formats import USER_LISTS, read_table
+from training.data.options import ReadOptions
+from training.data.table import Table
+from training.data.times import read_times
+from training.data.values import read_ids, read_numbers, read_truths
+from whyrec.feedback import EVENT_MEANINGS
+
+EVENT_SCHEMA = pl.Schema(
+    {
+        "user": pl.String,
+        "item": pl.String,
+        "kind": pl.UInt8,
+        "strength": pl.Float32,
+        "authority": pl.UInt8,
+        "time": pl.Float64,
+    }
+)
+LIKE_SHARE = 0.7
+_SPELLINGS = {
+    "like": "liked likes favorite favourite fav thumbsup upvote love",
+    "tried": "",
+    "dislike": "disliked thumbsdown downvote notinterested",
+    "purchase": "purchased buy bought order ordered transaction sale",
+    "cart": "addtocart addedtocart addcart addtobasket basket wishlist addtowishlist",
+    "click": "clicked",
+    "view": "viewed pv pageview viewitem productview detail watch watched play played read",
+    "skip": "skipped",
+    "return": "returned refund refunded",
+}
+_EVENT_NAMES = {name: ours for ours, names in _SPELLINGS.items() for name in (ours, *names.split())}
+_MEANING = pl.Enum([*EVENT_MEANINGS, "return", "ignore"])
+
+
+@dataclass(frozen=True)
+class Events:
+    table: Table
+    frame: pl.DataFrame
+    """With EVENT_SCHEMA, one row for each row of `table.frame`."""
+    options: ReadOptions
+    """With the like threshold and date order that this file showed, for the files that follow."""
+
+
+def read_events(path: Path, options: ReadOptions, train: Events | None = None) -> Events:
+    has_user_lists = None if train is None else train.table.names == USER_LISTS
+    options = options if train is None else train.options
+    table = read_table(path, INTERACTIONS, options, has_user_lists=has_user_lists)
+    if not table.has_header and "rating" in table and "rating" not in options.columns:
+        _name_third_column(table, options)
+    read_ids(table, "user", "user")
+    read_ids(table, "item", "item")
+    if train is None:
+        table.require_rows()
+    threshold = _read_meanings(table, options)
+    _cancel_returns(table, options)
+    times, order = read_times(table, options) if "time" in table else (None, options.date_order)
+    if train is None:
+        table.require_rows()
+    meanings = pl.DataFrame(
+        [(int(kind), strength, int(rank)) for kind, strength, rank in EVENT_MEANINGS.values()],
+        schema=list(EVENT_SCHEMA.items())[2:5],
+        orient="row",
+    )
+    frame = meanings[table.frame["meaning"].to_physical()].with_columns(
+        user=table["user"], item=table["item"], time=pl.lit(times, pl.Float64)
+    )
+    settled = options.model_copy(update={"like_threshold": threshold, "date_order": order})
+    return Events(table, frame.select(EVENT_SCHEMA.names()), settled)
+
+
+def _name_third_column(table: Table, options: ReadOptions) -> None:
+    """With no header, the third column may hold times or event names in place of ratings."""
+    numbers = read_numbers(table, table.roles["rating"], options)
+    is_text = numbers.count() < table["rating"].count() / 2
+    is_time = (table["rating"].str.contains(r"\d") if is_text else numbers > 1e7).all()
+    if is_time or is_text:
+        del table.summary.columns["rating"]
+        column = table.roles.pop("rating")
+        if is_time and "time" in table:
+            table.assign("rating", table.roles["time"])
+        table.assign("time" if is_time else "event", column)
+
+
+def _meaning(name: str) -> pl.Expr:
+    return pl.lit(name, _MEANING)
+
+
+def _read_meanings(table: Table, options: ReadOptions) -> float | None:
+    """Add the column `meaning`, from the most explicit thing that each row says."""
+    threshold = options.like_threshold
+    verdicts = []
+    if "label" in table and not ("rating" in options.columns and "label" not in options.columns):
+        verdicts.append(_labels(table))
+    if "rating" in table:
+        ratings = read_numbers(table, table.roles["rating"], options)
+        if threshold is None and ratings.count():
+            threshold = _like_threshold(table, ratings)
+        verdicts.append(ratings >= (threshold or 0))
+    meanings = [
+        pl.when(liked).then(_meaning("like")).when(~liked).then(_meaning("tried"))
+        for liked in verdicts
+    ]
+    if "event" in table:
+        meanings.append(pl.lit(_event_meanings(table, options)))
+    elif "quantity" in table or not verdicts:
+        meanings.append(_meaning("purchase"))
+    table.add(meaning=pl.coalesce(meanings))
+    sources = [role for role in ("rating", "label", "event") if role in table.roles]
+    if table.frame["meaning"].null_count():
+        cells = pl.coalesce(str(column) for role, column in table.roles.items() if role in sources)
+        table.skip(pl.col("meaning").is_null() & cells.is_null(), f"no {' or '.join(sources)}")
+        unread = table.frame.select(cells.filter(pl.col("meaning").is_null())).to_series()
+        reason = f"the {sources[0]} cannot be read, as in {unread.first()!r:.40}"
+        table.skip(pl.col("meaning").is_null(), reason)
+    table.skip(pl.col("meaning") == "ignore", "an event that --event says to ignore")
+    return threshold
+
+
+def _labels(table: Table) -> pl.Series:
+    texts = table["label"]
+    numbers = texts.cast(pl.Float64, strict=False).fill_nan(None)
+    if (is_other := ~numbers.is_in([-1.0, 0.0, 1.0])).any():
+        raise table.error(
+            f"{table.name('label')} holds {table.example(texts, is_other)}, and a label is 0 or 1. "
+            f"If these are ratings, say so with --column rating={table.name('label')}."
+        )
+    liked = numbers > 0
+    return liked.fill_null(read_truths(texts)) if liked.null_count() else liked
+
+
+def _like_threshold(table: Table, ratings: pl.Series) -> float:
+    # A few mistyped ratings must not stretch the scale.
+    highest = ratings.quantile(0.99, "higher" if len(ratings) < 200 else "lower") or 0
+    bottom = min(ratings.quantile(0.01, "lower") or 0, 0)
+    is_own_top = highest in (2, 3, 6, 7) or highest > 100
+    top = highest if is_own_top else next(top for top in (1, 5, 10, 20, 100) if highest <= top)
+    threshold = round(bottom + LIKE_SHARE * (top - bottom), 6)
+    table.note(
+        f"Ratings run up to {top:g}, so {threshold:g} or more is a like; --like-threshold changes that."
+    )
+    if (is_above := ratings > top).any():
+        example = table.example(table["rating"], is_above)
+        table.note(f"{is_above.sum():,} ratings are above that scale, such as {example}.")
+    return threshold
+
+
+def _event_meanings(table: Table, options: ReadOptions) -> pl.Series:
+    known = _EVENT_NAMES | {folded(name): ours for name, ours in options.event_names.items()}
+    counts = table["event"].drop_nulls().alias("name").value_counts()
+    counts = counts.sort(["count", "name"], descending=[True, False])
+    meanings = {name: known.get(folded(name)) for name in counts["name"]}
+    if unknown := [(name, count) for name, count in counts.rows() if meanings[name] is None]:
+        listed = ", ".join(f"{name[:40]!r} ({count:,} rows)" for name, count in unknown[:10])
+        more = f" and {len(unknown) - 10:,} more" if len(unknown) > 10 else ""
+        table.summary.warnings.append(
+            f"Unknown event names count as likes: {listed}{more}. Map each with a flag such as "
+            f"--event {unknown[0][0][:40] + '=view'!r}; the meanings are "
+            f"{', '.join(_MEANING.categories)}."
+        )
+    meanings = {name: meaning or "like" for name, meaning in meanings.items()}
+    return (
+        table["event"].replace_strict(meanings, default=None, return_dtype=pl.String).cast(_MEANING)
+    )
+
+
+def _cancel_returns(table: Table, options: ReadOptions) -> None:
+    """Quantities net out for each user and item: what is wholly returned was never bought."""
+    meaning, quantity = pl.col("meaning"), pl.col("quantity")
+    if "quantity" in table:
+        table.add(quantity=read_numbers(table, table.roles["quantity"], options))
+        if "event" not in table:
+            table.skip((meaning == "purchase") & quantity.is_null(), "no quantity that can be read")
+        table.skip((meaning == "purchase") & (quantity == 0), "a quantity of zero")
+    elif (table.frame["meaning"] == "return").any():
+        table.add(quantity=pl.lit(1.0))
+    else:
+        return
+    is_return = (meaning == "return") | (quantity < 0).fill_null(False)
+    is_purchase = (meaning == "purchase") & ~is_return
+    amount = quantity.fill_null(1).abs()
+    change = pl.when(is_return).then(-amount).when(is_purchase).then(amount).otherwise(0)
+    if table.frame.select(is_return.any()).item():
+        table.add(net=change.sum().over(str(table.roles["user"]), str(table.roles["item"])))
+        table.skip(is_return, "returns, which are set against their purchases")
+        table.skip(is_purchase & (pl.col("net") < 1e-9), "purchases that were wholly returned")

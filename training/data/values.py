@@ -1,0 +1,114 @@
+"""Reads ids, numbers and yes-or-no values from text cells."""
+
+import polars as pl
+
+from training.data.limits import MAX_ID_LENGTH
+from training.data.options import ReadOptions, Role
+from training.data.table import Table
+
+_NULLS = ["NULL", "null", "\\N", "NaN", "#N/A", "<NA>"]
+_NULLS_AMONG_NUMBERS = ["NA", "N/A", "n/a", "nan", "None", "-"]
+NO_VALUES = [
+    *(text.lower() for text in _NULLS + _NULLS_AMONG_NUMBERS if text != "NA"),
+    *("unknown", "(no genres listed)", "[]", ""),
+]
+_TRUTHS = {
+    **dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y"], True),
+    **dict.fromkeys(["0", "0.0", "0,0", "false", "f", "no", "n"], False),
+}
+_UNIT = r"\s*(?:\p{L}+\.?|/\s*\d+|%)$"
+
+
+def read_ids(table: Table, role: Role, what: str) -> None:
+    """Settle the role's column as ids, and skip the rows that have none."""
+    column = str(table.roles[role])
+    distinct = table[role].drop_nulls().unique()
+    ids = distinct.filter(~distinct.is_in(_NULLS + _NULLS_AMONG_NUMBERS))
+    is_numeric = bool(ids.str.contains(r"^-?\d+(\.0+)?$").all())
+    nulls = _NULLS + _NULLS_AMONG_NUMBERS * is_numeric
+    is_blank = pl.col(column).is_null()
+    table.skip(
+        is_blank | pl.col(column).is_in(nulls) if len(ids) < len(distinct) else is_blank,
+        f"no {what}",
+    )
+    is_unusable = (ids.str.len_chars() > MAX_ID_LENGTH) | ids.str.contains(r"\p{Cc}")
+    if is_unusable.any():
+        reason = f"the {what} has a control character or over {MAX_ID_LENGTH} characters"
+        table.skip(pl.col(column).is_in(ids.filter(is_unusable).implode()), reason)
+    if len(ids) and ids.str.contains(r"^-?\d+[.,]0+$").all():
+        saved = str(table[role][0])
+        table.add(**{column: table[role].str.replace(r"[.,]0+$", "")})
+        table.note(
+            f"{table.name(role)} is saved as decimals throughout: {saved} is the id {table[role][0]}."
+        )
+    elif (is_rounded := table[role].head(100_000).str.contains(r"^\d\.\d+[eE]\+\d+$")).any():
+        table.summary.warnings.append(
+            f"{table.name(role)} holds {table.example(table[role], is_rounded)}: a spreadsheet may "
+            "have rounded long ids, so that different ones are now the same. Export them as text."
+        )
+
+
+def read_truths(texts: pl.Series) -> pl.Series:
+    """True, False, or null for anything else."""
+    return texts.str.to_lowercase().replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
+
+
+def read_numbers(table: Table, column: int, options: ReadOptions) -> pl.Series:
+    """Finite numbers, null where a cell is not one. The whole column decides the decimal mark."""
+    texts = table.frame[str(column)]
+    numbers = texts.cast(pl.Float64, strict=False)
+    may_group_by_points = options.decimal == "," or table.separator == ";"
+    if numbers.null_count() > texts.null_count() or may_group_by_points:
+        distinct = texts.drop_nulls().unique(maintain_order=True)
+        digits = _without_units(distinct)
+        mark = _decimal_mark(table, column, distinct, digits, options)
+        group, point = ("[.]", ",") if mark == "," else (",", r"\.")
+        spelling = rf"^[-+]?(\d{{1,3}}(({group}|[ '’])\d{{3}})+|\d*)({point}\d*)?([eE][-+]?\d+)?$"
+        plain = digits.str.replace_all(f"{group}|[ '’]", "").str.replace(",", ".", literal=True)
+        values = (
+            pl.select(pl.when(digits.str.contains(spelling)).then(plain).otherwise(digits))
+            .to_series()
+            .cast(pl.Float64, strict=False)
+        )
+        numbers = texts.replace_strict(distinct, values, default=None, return_dtype=pl.Float64)
+    return pl.select(pl.when(numbers.is_finite()).then(numbers)).to_series()
+
+
+def _without_units(texts: pl.Series) -> pl.Series:
+    texts = texts.str.normalize("NFKC").str.replace("−", "-").str.replace(r"^\((.*)\)$", "-$1")
+    texts = texts.str.replace(r"\s*\p{Sc}\s*", "")
+    units = texts.str.extract(rf"^[-+]?\d[\d.,' ]*?({_UNIT})").drop_nulls()
+    # Cells such as `500 g` and `2 kg` are not on one scale.
+    if units.str.strip_chars().str.to_lowercase().str.strip_suffix("s").n_unique() == 1:
+        return texts.str.replace(_UNIT, "")
+    return texts
+
+
+def _decimal_mark(
+    table: Table, column: int, texts: pl.Series, digits: pl.Series, options: ReadOptions
+) -> str:
+    if options.decimal and table.separator:
+        return options.decimal
+
+    def shows(mark: str, other: str) -> int:
+        """How many values cannot be read with `mark` as the thousands separator."""
+        grouped = rf"^[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{other}]\d*)?$"
+        decimal = rf"^[-+]?[\d{other} '’]*[{mark}]\d+([eE][-+]?\d+)?$"
+        repeated = rf"^[-+]?\d{{1,3}}([{other}]\d{{3}}){{2,}}$"
+        is_proof = digits.str.contains(decimal) & ~digits.str.contains(grouped)
+        return int((is_proof | digits.str.contains(repeated)).sum())
+
+    n_points, n_commas = shows(".", ","), shows(",", ".")
+    if n_points or n_commas:
+        return "," if n_commas > n_points else "."
+    marks = {";": ".,", ",": ""}.get(table.separator or ",", ",")
+    if (
+        marks
+        and (unclear := texts.filter(digits.str.contains(rf"^[-+]?\d+[{marks}]\d{{3}}$"))).len()
+    ):
+        cells = table.frame[str(column)]
+        raise table.error(
+            f"{table.names[column]} holds {table.example(cells, cells == unclear[0])}, which may "
+            "be a fraction or thousands. Give the decimal mark with --decimal . or --decimal ,"
+        )
+    return "."
