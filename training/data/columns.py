@@ -7,32 +7,32 @@ from dataclasses import dataclass
 
 from training.data.options import ReadOptions, Role
 
-_USERS = "user customer client member visitor account reviewer buyer shopper subscriber".split()
+_USERS = "user customer client member visitor account reviewer buyer shopper subscriber"
 _ITEMS = (
     "item product movie film book article song track artist album video game anime recipe course "
     "content listing business show episode news post job"
-).split()
+)
 
 
-def _ids(nouns: list[str]) -> str:
-    ends = ("id", "no", "number", "code", "key", "uuid", "idx")
-    return " ".join([*(noun + end for noun in nouns for end in ends), *(f"id{n}" for n in nouns)])
+def _ids(nouns: str) -> str:
+    forms = ("{}id", "id{}", "{}no", "{}number", "{}code", "{}key", "{}uuid", "{}idx")
+    return " ".join(form.format(noun) for noun in nouns.split() for form in forms)
 
 
-def _names(nouns: list[str]) -> str:
-    return " ".join(noun + end for noun in nouns for end in ("name", "title"))
+def _names(nouns: str) -> str:
+    return " ".join(noun + end for noun in nouns.split() for end in ("name", "title"))
 
 
 _ITEM_IDS = f"item iid sku stockcode asin isbn {_ids(_ITEMS)}"
 _TIERS: dict[Role, tuple[str, ...]] = {
     "user": (
         f"user uid custid {_ids(_USERS)}",
-        " ".join(_USERS),
+        _USERS,
         f"{_names(_USERS)} email customeremail useremail",
         "sessionid session",
     ),
-    "item": (_ITEM_IDS, " ".join(_ITEMS), f"parentasin title {_names(_ITEMS)}"),
-    "item_key": (f"id {_ITEM_IDS}", " ".join(_ITEMS), f"title name {_names(_ITEMS)}"),
+    "item": (_ITEM_IDS, _ITEMS, f"parentasin title {_names(_ITEMS)}"),
+    "item_key": (f"id {_ITEM_IDS}", _ITEMS, f"title name {_names(_ITEMS)}"),
     "rating": ("rating", "ratings stars starrating userrating bookrating overall", "score"),
     "label": ("label", "liked like islike isliked", "clicked click isclick"),
     "event": (
@@ -48,7 +48,7 @@ _TIERS: dict[Role, tuple[str, ...]] = {
         "date eventdate invoicedate orderdate purchasedate transactiondate reviewdate tdat",
         "time createdat created ratedat occurredat purchasedat orderedat",
     ),
-    "title": ("title", _names(_ITEMS), "name", " ".join(_ITEMS), "description"),
+    "title": ("title", _names(_ITEMS), "name", _ITEMS, "description"),
     "hidden": ("hidden ishidden",),
     "head": ("head headid h subject source", _ITEM_IDS),
     "relation": ("relation relationid r predicate rel relationship property",),

@@ -103,7 +103,7 @@ def _read_meanings(table: Table, options: ReadOptions) -> float | None:
         if threshold is None and ratings.count():
             threshold = _like_threshold(table, ratings)
         verdicts.append(ratings >= (threshold or 0))
-    meanings = [
+    meanings: list[pl.Expr] = [
         pl.when(liked).then(_meaning("like")).when(~liked).then(_meaning("tried"))
         for liked in verdicts
     ]
@@ -143,7 +143,8 @@ def _like_threshold(table: Table, ratings: pl.Series) -> float:
     top = highest if is_own_top else next(top for top in (1, 5, 10, 20, 100) if highest <= top)
     threshold = round(bottom + LIKE_SHARE * (top - bottom), 6)
     table.note(
-        f"Ratings run up to {top:g}, so {threshold:g} or more is a like; --like-threshold changes that."
+        f"Ratings run up to {top:g}, so {threshold:g} or more is a like; "
+        "--like-threshold changes that."
     )
     if (is_above := ratings > top).any():
         example = table.example(table["rating"], is_above)

@@ -56,10 +56,11 @@ def read_triples(
     path: Path, links: Table | None, item_ids: pl.Series, item_column: str, options: ReadOptions
 ) -> tuple[Table, pl.DataFrame]:
     table = read_table(path, FACTS, options)
-    read_ids(table, "head", "head")
-    read_ids(table, "relation", "relation")
-    read_ids(table, "tail", "tail")
-    table.add(head=table["head"], relation=table["relation"], tail=table["tail"])
+    for role in FACTS.needed:
+        cells = table[role]
+        table.add(**{cells.name: cells.str.replace_all(r"[\t\n\x00]", " ").str.strip_chars()})
+        read_ids(table, role, role)
+    table.add(head=table["head"], relation=_in_one_spelling(table["relation"]), tail=table["tail"])
     items = item_ids.implode()
     for end, role in _TYPE_ROLES.items():
         id_ = pl.col(end)
@@ -86,6 +87,17 @@ def read_triples(
         id_ = pl.col(end)
         table.add(**{end: pl.when(f"{end}_is_item").then(id_).otherwise(plain_text(id_))})
     return table, table.frame.select(TRIPLE_SCHEMA.names())
+
+
+def _in_one_spelling(relations: pl.Series) -> pl.Series:
+    """`Directed By` and `directed_by` are one relation, under its most common spelling."""
+    counts = relations.alias("name").value_counts()
+    usual: dict[str, str] = {}
+    names = {
+        name: usual.setdefault(re.sub(r"[\s_]+", "_", name.casefold()), name)
+        for name in counts.sort(["count", "name"], descending=True)["name"]
+    }
+    return relations if len(usual) == len(names) else relations.replace(names)
 
 
 def build_facts(

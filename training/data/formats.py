@@ -62,6 +62,7 @@ def _tidy(table: Table) -> None:
     if (spare := str(len(table.names))) in table.frame:
         table.skip(pl.col(spare).is_not_null(), "more cells than there are columns")
         table.frame = table.frame.drop(spare)
+    table.skip(pl.col("0") == "```", "the end of a code block")
     if table.has_header and len(table.names) > 1:
         same = [pl.col(str(n)) == name for n, name in enumerate(table.names) if name]
         table.skip(pl.all_horizontal(same or [False]), "the header again")
@@ -114,7 +115,7 @@ def _usual_width(rows: Rows) -> tuple[int, float]:
 
 
 def _named_header(rows: Rows, layout: Layout, options: ReadOptions) -> tuple[int, list[str]] | None:
-    """The first row that names the needed columns. A title may name one, so wider rows come first."""
+    """The first row that names the needed columns."""
     named = [
         (line, row)
         for line, row in rows

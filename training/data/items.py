@@ -45,12 +45,15 @@ def read_items(path: Path, options: ReadOptions, train: Events) -> tuple[Table, 
     if not table.has_header and len(table.names) == 3:
         table.names[2] = "genres" if table.separator == "::" else "category"
     read_ids(table, "item_key", "item")
+    is_untitled = table["title"].is_null() if "title" in table else False
+    is_total = table["item_key"].str.contains("(?i)^(grand )?totals?:?$") & is_untitled
+    table.skip(is_total, "a row of totals")
     table.require_rows()
     items = table["item_key"]
     if not (is_first := items.is_first_distinct()).all():
         table.note(
-            f"{(~is_first).sum():,} rows repeat an item, such as {table.example(items, ~is_first)}. "
-            "It keeps its first title and all of its facts."
+            f"{(~is_first).sum():,} rows repeat an item, such as "
+            f"{table.example(items, ~is_first)}. It keeps its first title and all of its facts."
         )
     details = table.frame.select(
         item=items,

@@ -35,7 +35,8 @@ class ItemEdit:
 @dataclass(frozen=True)
 class LiveRows:
     events: Sequence[LiveEvent] = ()
+    """Without those that the service received before their user's deletion."""
     undos: Sequence[Undo] = ()
     edits: Mapping[str, ItemEdit] = field(default_factory=dict)
     deletions: Mapping[str, float] = field(default_factory=dict)
-    """When each deleted user was deleted, in Unix seconds. Their rows until then are left out."""
+    """When each user was deleted, in Unix seconds. Their file rows until then are dropped."""

@@ -8,7 +8,7 @@ import polars as pl
 
 from training.data import audit
 from training.data.columns import folded
-from training.data.events import EVENT_SCHEMA, Events, read_events
+from training.data.events import read_events
 from training.data.facts import TRIPLE_SCHEMA, build_facts, indices_of, read_links, read_triples
 from training.data.items import edited_items, items_in_events, read_items
 from training.data.live_rows import LiveRows
@@ -17,6 +17,7 @@ from training.data.options import ReadOptions
 from training.data.sources import find_sources
 from training.data.summary import Summary
 from training.data.table import Table
+from training.data.withdrawn import file_events, live_events
 from training.dataset import Dataset, Interactions, Inventory
 from whyrec.errors import DataError
 
@@ -37,11 +38,13 @@ def load_dataset(data: Path, options: ReadOptions, live: LiveRows | None = None)
         like_threshold=train.options.like_threshold if "rating" in train.table else None
     )
 
-    frames = {
-        name: _without_withdrawn(events, live, now)
-        for name, events in {main: train, **held}.items()
-    }
-    frames[main] = pl.concat([frames[main], _live_events(live, summary, now)])
+    frames = {main: pl.concat([file_events(train, live, now), live_events(live, now)])}
+    frames |= {name: file_events(events, live, now) for name, events in held.items()}
+    if live.events or live.undos or live.edits or live.deletions:
+        summary.notes.append(
+            f"From the service: {len(live.events):,} events, {len(live.undos):,} undos, "
+            f"{len(live.edits):,} item edits and {len(live.deletions):,} deleted users."
+        )
     known = [frame for name, frame in frames.items() if name != "test"]
     user_ids = _distinct([frame["user"] for frame in known])
     met_ids = _distinct([frame["item"] for frame in known])
@@ -117,56 +120,14 @@ def _extended(ids: pl.Series, more: pl.Series) -> pl.Series:
     return pl.concat([ids, more.filter(~more.is_in(ids.implode())).sort()])
 
 
-def _is_withdrawn(frame: pl.DataFrame, live: LiveRows, now: float) -> tuple[pl.Series, pl.Series]:
-    """Which events a user's deletion covers, and which an undo covers."""
-    # A row dated in the future was written before now, so it is no proof of a later return.
-    moment = pl.when(pl.col("time") <= now).then("time").otherwise(-np.inf)
-    schema = pl.Schema({"user": pl.String, "item": pl.String, "undone": pl.Float64})
-    undos = pl.DataFrame(list(live.undos), schema, orient="row").group_by("user", "item").max()
-    deleted = pl.col("user").replace_strict(
-        dict(live.deletions), default=None, return_dtype=pl.Float64
-    )
-    flags = frame.join(undos, on=["user", "item"], how="left", maintain_order="left").select(
-        deleted=moment <= deleted, undone=moment <= pl.col("undone")
-    )
-    return flags["deleted"].fill_null(False), flags["undone"].fill_null(False)
-
-
-def _without_withdrawn(events: Events, live: LiveRows, now: float) -> pl.DataFrame:
-    if not (live.deletions or live.undos):
-        return events.frame
-    is_deleted, is_undone = _is_withdrawn(events.frame, live, now)
-    events.table.skip(is_deleted, "the user was deleted")
-    events.table.skip(is_undone.filter(~is_deleted), "undone through the service")
-    return events.frame.filter(~(is_deleted | is_undone))
-
-
-def _live_events(live: LiveRows, summary: Summary, now: float) -> pl.DataFrame:
-    rows = [
-        (user, item, int(kind), strength, int(authority), min(moment, now))
-        for user, item, kind, strength, authority, moment in live.events
-    ]
-    frame = pl.DataFrame(rows, EVENT_SCHEMA, orient="row").fill_nan(None)
-    if live.events or live.undos or live.edits or live.deletions:
-        is_deleted, is_undone = _is_withdrawn(frame, live, now)
-        frame = frame.filter(~(is_deleted | is_undone))
-        summary.notes.append(
-            f"From the service: {len(frame):,} events, {len(live.undos):,} undos, "
-            f"{len(live.edits):,} item edits and {len(live.deletions):,} deleted users."
-        )
-    return frame
-
-
 def _numbered(
     frame: pl.DataFrame, user_ids: pl.Series, item_ids: pl.Series, now: float
 ) -> Interactions:
     """The events in one order, whatever the order of the file's rows."""
     users, items = indices_of(frame["user"], user_ids), indices_of(frame["item"], item_ids)
     times = np.minimum(frame["time"].to_numpy(), now)
-    events = Interactions(
-        users, items, *(frame[name].to_numpy() for name in ("kind", "strength", "authority")), times
-    )
-    return in_pair_order(events)
+    kinds, strengths, authorities = (frame[n].to_numpy() for n in ("kind", "strength", "authority"))
+    return in_pair_order(Interactions(users, items, kinds, strengths, authorities, times))
 
 
 def _add_title_years(inventory: Inventory, titles: pl.Series, summary: Summary) -> None:

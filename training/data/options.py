@@ -23,18 +23,34 @@ _FLAGS = {"columns": "column", "event_names": "event", "ignored_columns": "ignor
 class ReadOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    interactions: Path | None = Field(None, description="The interactions file, if elsewhere.")
-    items: Path | None = Field(None, description="The items file, if elsewhere.")
-    kg: Path | None = Field(None, description="The facts file, if elsewhere.")
-    columns: dict[Role, str] = Field({}, description="A column's name or position, by role.")
-    ignored_columns: tuple[str, ...] = Field((), description="Columns to read nothing from.")
-    event_names: dict[str, str] = Field({}, description="A team's event names, mapped to ours.")
-    encoding: str | None = Field(None, description="Of text files; None tells the usual ones.")
-    date_order: DateOrder | None = Field(None, description="How to read 01/02/2024.")
-    decimal: Literal[".", ","] | None = Field(None, description="How to read 1,234.")
-    like_threshold: float | None = Field(None, description="The lowest rating that is a like.")
-    repeats: bool = Field(False, description="Whether items a user has met are eligible again.")
-    negatives: Literal["tried", "sampled"] = Field("tried", description="What label 0 means.")
+    interactions: Path | None = Field(
+        default=None, description="The interactions file, if elsewhere."
+    )
+    items: Path | None = Field(default=None, description="The items file, if elsewhere.")
+    kg: Path | None = Field(default=None, description="The facts file, if elsewhere.")
+    columns: dict[Role, str] = Field(
+        default={}, description="A column's name or position, by role."
+    )
+    ignored_columns: tuple[str, ...] = Field(
+        default=(), description="Columns to read nothing from."
+    )
+    event_names: dict[str, str] = Field(
+        default={}, description="A team's event names, mapped to ours."
+    )
+    encoding: str | None = Field(
+        default=None, description="Of text files; None tells the usual ones."
+    )
+    date_order: DateOrder | None = Field(default=None, description="How to read 01/02/2024.")
+    decimal: Literal[".", ","] | None = Field(default=None, description="How to read 1,234.")
+    like_threshold: float | None = Field(
+        default=None, description="The lowest rating that is a like."
+    )
+    repeats: bool = Field(
+        default=False, description="Whether items a user has met are eligible again."
+    )
+    negatives: Literal["tried", "sampled"] = Field(
+        default="tried", description="What label 0 means."
+    )
 
     @classmethod
     def of(cls, flags: Mapping[str, Any]) -> Self:

@@ -4,6 +4,8 @@ A single table is laid out as one timeline per user. Holding out is then a matte
 positions on each: the events before the first are the user's history, those between are targets.
 """
 
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 
@@ -36,7 +38,7 @@ def split_dataset(dataset: Dataset, rng: np.random.Generator) -> Split:
         split = Split(dataset.rows, None, None, None, method)
     if dataset.test is None:
         return split
-    test = Holdout(split.train, dataset.test)
+    test = Holdout(dataset.rows, dataset.test)
     method = f"{split.method} Quality is reported on the test file."
     return Split(split.train, split.valid, test, split.refit, method, split.by_time)
 
@@ -102,49 +104,52 @@ class _Timelines:
         return self.holdout(self.step_back(ends, n_targets), ends)
 
 
-def _n_judges(*holdouts: Holdout) -> int:
-    """How many users have a like to find, in the part that has the fewest."""
-    return min(len(np.unique(part.targets.users[part.targets.is_like])) for part in holdouts)
+def _n_judges(part: Holdout) -> int:
+    """How many users have a like to find."""
+    return len(np.unique(part.targets.users[part.targets.is_like]))
 
 
 def _split_by_time(timelines: _Timelines, dataset: Dataset) -> Split | None:
+    n_parts = 2 if dataset.test is None else 1
     for share in WINDOW_SHARES:
-        cuts = np.quantile(timelines.times, [1 - 2 * share, 1 - share], method="lower")
-        first, second = (timelines.reaching(cut) for cut in cuts)
-        is_train = timelines.before(first)
+        shares = 1 - share * np.arange(n_parts, 0, -1)
+        cuts = np.quantile(timelines.times, shares, method="lower")
+        bounds = [*map(timelines.reaching, cuts), timelines.ends]
+        is_train = timelines.before(bounds[0])
         if is_train.mean() < 0.5:
             return None
-        valid, test = timelines.window(first, second), timelines.window(second, timelines.ends)
-        if _n_judges(valid, test) >= MIN_USERS_BY_TIME:
-            method = (
-                f"Split by time: learning from the earliest {is_train.mean():.0%} of events, "
-                f"choosing settings on {_n_judges(valid):,} users' next ones, and reporting on "
-                f"{_n_judges(test):,} users' latest."
-            )
-            train = merged(timelines.events[is_train])
-            return Split(train, valid, test, dataset.rows, method, by_time=True)
+        parts = [timelines.window(*window) for window in pairwise(bounds)]
+        if min(map(_n_judges, parts)) >= MIN_USERS_BY_TIME:
+            how = f"Split by time: the earliest {is_train.mean():.0%} of events are learned from."
+            return _own_split(timelines.events[is_train], parts, dataset, how, by_time=True)
     return None
 
 
 def _split_by_user(
     timelines: _Timelines, dataset: Dataset, rng: np.random.Generator
 ) -> Split | None:
-    def held_out_from(ends: Ints) -> Ints:
+    bounds = [timelines.ends]
+    for _ in range(2 if dataset.test is None else 1):
         # Rounding at random lets users with a few events be judged too, in proportion.
-        lengths = ends - timelines.starts
-        wanted = (lengths * USER_SHARE + rng.random(len(ends))).astype(np.int64)
-        return timelines.step_back(ends, np.minimum(wanted, lengths // 2).clip(max=MAX_TARGETS))
-
-    second = held_out_from(timelines.ends)
-    first = held_out_from(second)
-    valid, test = timelines.holdout(first, second), timelines.holdout(second, timelines.ends)
-    if _n_judges(valid, test) < MIN_USERS:
+        lengths = bounds[0] - timelines.starts
+        wanted = (lengths * USER_SHARE + rng.random(len(lengths))).astype(np.int64)
+        n_targets = np.minimum(wanted, lengths // 2).clip(max=MAX_TARGETS)
+        bounds.insert(0, timelines.step_back(bounds[0], n_targets))
+    parts = [timelines.holdout(*window) for window in pairwise(bounds)]
+    if min(map(_n_judges, parts)) < MIN_USERS:
         return None
-    method = (
-        "A cut by time leaves too few users to judge by, so each user's latest events are held out"
+    how = (
+        "A cut by time leaves too few users to judge by, so each user's latest events are held out."
         if timelines.has_times
-        else "The rows have no times, so a random part of each user's rows is held out"
+        else "Times do not order the rows, so a random part of each user's rows is held out."
     )
-    method += f": {len(valid.targets):,} to choose settings and {len(test.targets):,} to report on."
-    train = merged(timelines.events[timelines.before(first)])
-    return Split(train, valid, test, dataset.rows, method)
+    return _own_split(timelines.events[timelines.before(bounds[0])], parts, dataset, how)
+
+
+def _own_split(
+    train: Interactions, parts: list[Holdout], dataset: Dataset, how: str, *, by_time: bool = False
+) -> Split:
+    valid, test = parts[0], parts[1] if len(parts) > 1 else None
+    how += f" Settings are chosen on {_n_judges(valid):,} users"
+    how += f", and quality is reported on {_n_judges(test):,}." if test else "."
+    return Split(merged(train), valid, test, dataset.rows, how, by_time)

@@ -16,10 +16,12 @@ class Skipped(BaseModel):
 
 class FileSummary(BaseModel):
     path: str
-    table: str = Field("", description="interactions, train, valid, test, items, facts or links.")
-    columns: dict[str, str] = Field({}, description="The column chosen for each role.")
-    fact_columns: list[str] = Field([], description="The columns that became facts.")
-    n_rows: int = Field(0, description="Rows below the header, skipped ones included.")
+    table: str = Field(
+        default="", description="interactions, train, valid, test, items, facts or links."
+    )
+    columns: dict[str, str] = Field(default={}, description="The column chosen for each role.")
+    fact_columns: list[str] = Field(default=[], description="The columns that became facts.")
+    n_rows: int = Field(default=0, description="Rows below the header, skipped ones included.")
     skipped: list[Skipped] = []
     notes: list[str] = []
     warnings: list[str] = []
@@ -38,10 +40,12 @@ class FileSummary(BaseModel):
 
 class Summary(BaseModel):
     files: list[FileSummary] = []
-    counts: dict[str, int] = Field({}, description="Of everything but a `test` file.")
+    counts: dict[str, int] = Field(default={}, description="Of everything but a `test` file.")
     like_threshold: float | None = None
-    relations: dict[str, int] = Field({}, description="How many facts each relation has.")
-    hubs: dict[str, int] = Field({}, description="Entities that many items share, and how many.")
+    relations: dict[str, int] = Field(default={}, description="How many facts each relation has.")
+    hubs: dict[str, int] = Field(
+        default={}, description="Entities that many items share, and how many."
+    )
     notes: list[str] = []
     warnings: list[str] = []
 

@@ -88,7 +88,8 @@ def _date_order(table: Table, texts: pl.Series) -> DateOrder | None:
         return "dmy"
     raise table.error(
         f"{table.name('time')} holds {table.example(texts, first != second)}, and no row shows "
-        "whether the day or the month comes first. Say so with --date-order dmy or --date-order mdy."
+        "whether the day or the month comes first. "
+        "Say so with --date-order dmy or --date-order mdy."
     )
 
 

@@ -35,17 +35,31 @@ def read_ids(table: Table, role: Role, what: str) -> None:
     if is_unusable.any():
         reason = f"the {what} has a control character or over {MAX_ID_LENGTH} characters"
         table.skip(pl.col(column).is_in(ids.filter(is_unusable).implode()), reason)
-    if len(ids) and ids.str.contains(r"^-?\d+[.,]0+$").all():
-        saved = str(table[role][0])
-        table.add(**{column: table[role].str.replace(r"[.,]0+$", "")})
+    whole = _as_whole_numbers(ids)
+    if whole is not None and len(table.frame):
+        saved = table[role][0]
+        table.add(**{column: table[role].replace(ids, whole)})
         table.note(
-            f"{table.name(role)} is saved as decimals throughout: {saved} is the id {table[role][0]}."
+            f"{table.name(role)} is saved as decimals throughout: "
+            f"{saved} is the id {table[role][0]}."
         )
     elif (is_rounded := table[role].head(100_000).str.contains(r"^\d\.\d+[eE]\+\d+$")).any():
         table.summary.warnings.append(
             f"{table.name(role)} holds {table.example(table[role], is_rounded)}: a spreadsheet may "
             "have rounded long ids, so that different ones are now the same. Export them as text."
         )
+
+
+def _as_whole_numbers(ids: pl.Series) -> pl.Series | None:
+    """The ids without the `.0` or the exponent that a float column gave to all of them."""
+    if ids.str.contains(r"^-?\d+[.,]0+$").all():
+        return ids.str.replace(r"[.,]0+$", "")
+    if ids.str.contains(r"^\d(\.\d+)?[eE]\+\d+$").all():
+        numbers = ids.cast(pl.Float64, strict=False)
+        # Spreadsheets start to round at twelve digits.
+        if ((numbers % 1 == 0) & (numbers < 1e11)).all(ignore_nulls=False):
+            return numbers.cast(pl.Int64).cast(pl.String)
+    return None
 
 
 def read_truths(texts: pl.Series) -> pl.Series:
@@ -63,8 +77,8 @@ def read_numbers(table: Table, column: int, options: ReadOptions) -> pl.Series:
         digits = _without_units(distinct)
         mark = _decimal_mark(table, column, distinct, digits, options)
         group, point = ("[.]", ",") if mark == "," else (",", r"\.")
-        spelling = rf"^[-+]?(\d{{1,3}}(({group}|[ '’])\d{{3}})+|\d*)({point}\d*)?([eE][-+]?\d+)?$"
-        plain = digits.str.replace_all(f"{group}|[ '’]", "").str.replace(",", ".", literal=True)
+        spelling = rf"^[-+]?(\d{{1,3}}(({group}|[ '])\d{{3}})+|\d*)({point}\d*)?([eE][-+]?\d+)?$"
+        plain = digits.str.replace_all(f"{group}|[ ']", "").str.replace(",", ".", literal=True)
         values = (
             pl.select(pl.when(digits.str.contains(spelling)).then(plain).otherwise(digits))
             .to_series()
@@ -75,7 +89,11 @@ def read_numbers(table: Table, column: int, options: ReadOptions) -> pl.Series:
 
 
 def _without_units(texts: pl.Series) -> pl.Series:
-    texts = texts.str.normalize("NFKC").str.replace("−", "-").str.replace(r"^\((.*)\)$", "-$1")
+    texts = (
+        texts.str.normalize("NFKC")
+        .str.replace("\N{MINUS SIGN}", "-")
+        .str.replace(r"^\((.*)\)$", "-$1")
+    )
     texts = texts.str.replace(r"\s*\p{Sc}\s*", "")
     units = texts.str.extract(rf"^[-+]?\d[\d.,' ]*?({_UNIT})").drop_nulls()
     # Cells such as `500 g` and `2 kg` are not on one scale.
@@ -93,7 +111,7 @@ def _decimal_mark(
     def shows(mark: str, other: str) -> int:
         """How many values cannot be read with `mark` as the thousands separator."""
         grouped = rf"^[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{other}]\d*)?$"
-        decimal = rf"^[-+]?[\d{other} '’]*[{mark}]\d+([eE][-+]?\d+)?$"
+        decimal = rf"^[-+]?[\d{other} ']*[{mark}]\d+([eE][-+]?\d+)?$"
         repeated = rf"^[-+]?\d{{1,3}}([{other}]\d{{3}}){{2,}}$"
         is_proof = digits.str.contains(decimal) & ~digits.str.contains(grouped)
         return int((is_proof | digits.str.contains(repeated)).sum())

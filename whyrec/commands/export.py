@@ -1,0 +1,59 @@
+"""`whyrec export`: every known user's list, in one file."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+
+@app.command()
+def export(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .jsonl or .parquet file.")],
+    artifacts: Annotated[Path, typer.Option(help="The folder that train wrote.")] = Path(
+        "artifacts"
+    ),
+    k: Annotated[int, typer.Option("--k", "-k", help="Items for each user.")] = 20,
+    titles: Annotated[bool, typer.Option("--titles", help="Add each item's title.")] = False,
+    reasons: Annotated[bool, typer.Option("--reasons", help="Add a sentence on why.")] = False,
+    filters: Annotated[
+        list[str] | None,
+        typer.Option("--filter", metavar="RELATION:VALUE", help="Only such items. Repeatable."),
+    ] = None,
+    include_seen: Annotated[
+        bool, typer.Option("--include-seen", help="Allow items that a user has met.")
+    ] = False,
+    diversity: Annotated[float, typer.Option(help="From 0, best scores, to 1, most varied.")] = 0,
+    templates: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", envvar="WHYREC_TEMPLATES", help="Your wording for reasons."),
+    ] = None,
+) -> None:
+    """Write every known user's list, with live feedback applied: user, rank, item, score."""
+    from whyrec.explain import Explainer, load_templates
+    from whyrec.export import check_destination, export_columns, user_lists, write_rows
+    from whyrec.live.offline import LiveView
+    from whyrec.recommender import ListOptions, Recommender
+
+    options = ListOptions(
+        k, filters=tuple(filters or ()), include_seen=include_seen, diversity=diversity
+    )
+    check_destination(out)
+    with LiveView(artifacts) as view:
+        recommender = Recommender(view.catalogue)
+        recommender.check(options)
+        explainer = (
+            Explainer(view.catalogue, view.deleted, load_templates(templates)) if reasons else None
+        )
+        lists = user_lists(recommender, view.histories(), options, explainer)
+        written = write_rows(out, export_columns(titles=titles, reasons=reasons), lists)
+    typer.echo(f"Wrote {written.n_rows:,} rows for {written.n_users:,} users to {out}.", err=True)
+    if written.n_empty:
+        typer.echo(f"{written.n_empty:,} more users have no item left to recommend.", err=True)
+    if written.n_altered:
+        typer.echo(
+            f"{written.n_altered:,} cells could have run as spreadsheet formulas, and got an "
+            "apostrophe. JSON Lines and Parquet keep every id as it is.",
+            err=True,
+        )
