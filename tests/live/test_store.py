@@ -14,6 +14,7 @@ from whyrec.live.redis_store import RedisStore
 from whyrec.live.sqlite_store import SqliteStore
 from whyrec.live.store import Event
 
+SLOT = ("u", "list")
 AWKWARD_IDS = ["007", "7", "a/b", "}x", "{a}:b", "用户", "%41", "A", "*", "a b\n", '"', "#1"]
 
 
@@ -42,11 +43,11 @@ def events_of(store, user):
 
 
 def revision(store, user):
-    return store.glance([user], [], {}).revisions[0]
+    return store.glance([(user, "list")], {}).revisions[0]
 
 
 def test_an_empty_store_reads_as_empty(store):
-    assert store.glance(["u"], ["key"], {}) == (0, 0, [0], [None])
+    assert store.glance([SLOT], {}) == (0, 0, [0], [None])
     assert store.events(["u"]) == ([[]], 0)
     assert store.changes(0) == list(store.users()) == []
 
@@ -97,6 +98,12 @@ def test_dropping_spares_later_events_and_other_users(store):
     assert (revision(store, "u"), list(store.users())) == (0, [["v"]])
 
 
+def test_dropping_removes_the_users_cached_answers(store):
+    store.glance([], {SLOT: b"1", ("v", "list"): b"2"})
+    store.drop_events({"u": 1})
+    assert store.glance([SLOT, ("v", "list")], {}).answers == [None, b"2"]
+
+
 def test_many_users_are_all_listed(store):
     store.append([Event(str(user), "a", "like") for user in range(700)])
     assert len({user for users in store.users() for user in users}) == 700
@@ -104,7 +111,7 @@ def test_many_users_are_all_listed(store):
 
 def test_the_trimmed_mark_only_rises(store):
     assert [store.mark_trimmed(run) for run in (5, 5, 3, 2 * 10**15 + 1)] == [1, 0, 0, 1]
-    assert store.glance([], [], {}).trimmed == store.events([])[1] == 2 * 10**15 + 1
+    assert store.glance([], {}).trimmed == store.events([])[1] == 2 * 10**15 + 1
 
 
 def test_changes_keep_the_latest_value_of_each_subject(store):
@@ -113,18 +120,18 @@ def test_changes_keep_the_latest_value_of_each_subject(store):
     assert sorted(store.changes(0)) == [("a", b"3", second), ("用", b"2", first)]
     assert store.changes(first) == [("a", b"3", second)]
     assert store.changes(second) == []
-    assert store.glance([], [], {}).changed == second > first
+    assert store.glance([], {}).changed == second > first
 
 
 def test_cached_answers_expire(connect):
     with connect(cache_seconds=1) as store:
-        assert store.glance([], ["a", "b"], {"a": b"\x00\xff"}).answers == [b"\x00\xff", None]
-        eventually(lambda: store.glance([], ["a"], {}).answers == [None])
+        assert store.glance([("v", "list"), SLOT], {SLOT: b"\xff"}).answers == [None, b"\xff"]
+        eventually(lambda: store.glance([SLOT], {}).answers == [None])
 
 
 def test_sqlite_creates_no_file_until_it_is_written(tmp_path):
     with closing(SqliteStore(tmp_path)) as store:
-        store.glance(["u"], ["a"], {"a": b"1"})
+        store.glance([SLOT], {SLOT: b"1"})
         store.changes(0)
     assert list(tmp_path.iterdir()) == []
 
@@ -139,27 +146,27 @@ def test_a_damaged_sqlite_file_is_named(tmp_path):
 def test_only_cache_keys_expire_and_each_user_has_one_slot(redis):
     with closing(RedisStore(redis.url)) as store:
         store.change({"a": b"1"})
-        store.glance([], [], {"a": b"1"})
+        store.glance([], {SLOT: b"1"})
         for user in AWKWARD_IDS:
             before = set(redis.client.keys())
             store.append([Event(user, "a", "like")])
             added = set(redis.client.keys()) - before
             assert (len(added), len(set(map(key_slot, added)))) == (2, 1)
     assert [key for key in redis.client.scan_iter() if redis.client.ttl(key) > 0] == [
-        b"whyrec:cache:a"
+        b"whyrec:user:{u}:answers"
     ]
 
 
 def test_writes_survive_a_kill_of_redis_and_cached_answers_need_not(redis):
     with closing(RedisStore(redis.url)) as store:
         store.append([Event("u", "a", "like")])
-        store.glance([], [], {"a": b"1"})
+        store.glance([], {SLOT: b"1"})
         redis.kill()
         with pytest.raises(StoreError):
             store.append([Event("u", "b", "like")])
         redis.start()
         assert [event.item for event in events_of(store, "u")] == ["a"]
-        assert store.glance([], ["a"], {}).answers == [None]
+        assert store.glance([SLOT], {}).answers == [None]
 
 
 def test_a_full_redis_refuses_events_but_is_still_read_and_trimmed(redis):
@@ -168,7 +175,7 @@ def test_a_full_redis_refuses_events_but_is_still_read_and_trimmed(redis):
         redis.client.config_set("maxmemory", 1)
         with pytest.raises(StoreError, match="memory"):
             store.append([Event("u", "b", "like")])
-        [stamp] = store.glance(["u"], [], {"a": b"1"}).revisions
+        [stamp] = store.glance([SLOT], {SLOT: b"1"}).revisions
         assert store.changes(0) == []
         assert store.mark_trimmed(5)
         store.drop_events({"u": stamp})

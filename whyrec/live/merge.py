@@ -72,3 +72,16 @@ def merged_history(
         items[won], kinds[won], strengths[won], authorities[won], times[won], trained.user_index
     )
     return history, sorted(unknown)
+
+
+def visitor_history(
+    catalogue: Catalogue, like: Sequence[str], tried: Sequence[str], dislike: Sequence[str]
+) -> tuple[History, list[str]]:
+    """An anonymous history, and its unknown ids. An item named twice counts once, as the first."""
+    indices = {id_: catalogue.index(id_) for id_ in (*like, *tried, *dislike)}
+    unknown = [id_ for id_, index in indices.items() if index is None]
+    kinds = (
+        [index for id_ in ids if (index := indices.pop(id_, None)) is not None]
+        for ids in (like, tried, dislike)
+    )
+    return History.of(*kinds), unknown

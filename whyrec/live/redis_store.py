@@ -22,6 +22,7 @@ from whyrec.live.store import (
     Change,
     Event,
     Glance,
+    Slot,
     Store,
     check_format,
 )
@@ -49,9 +50,10 @@ for i = 1, #ARGV, 3 do
 end
 if last then redis.call('SET', KEYS[1], last) end
 """
-# KEYS: revision, events. ARGV: the last stamp to drop.
+# KEYS: revision, events, answers. ARGV: the last stamp to drop.
 DROP = """
 local through = tonumber(ARGV[1])
+redis.call('UNLINK', KEYS[3])
 if tonumber(redis.call('GET', KEYS[1]) or 0) <= through then
     return redis.call('UNLINK', KEYS[1], KEYS[2])
 end
@@ -88,7 +90,15 @@ return 1
 # Cached answers skip the append-only file, which would otherwise wait for the disk on each miss.
 CACHE = """
 redis.set_repl(redis.REPL_NONE)
-for i = 1, #KEYS do redis.call('SET', KEYS[i], ARGV[i + 1], 'EX', ARGV[1]) end
+for i = 1, #KEYS do
+    redis.call('HSET', KEYS[i], ARGV[2 * i], ARGV[2 * i + 1])
+    redis.call('EXPIRE', KEYS[i], ARGV[1], 'NX')
+end
+"""
+RECALL = """
+local answers = {}
+for i = 1, #KEYS do answers[i] = redis.call('HGET', KEYS[i], ARGV[i]) end
+return answers
 """
 
 
@@ -145,20 +155,21 @@ class RedisStore(Store):
         check_format(int(found or FORMAT_VERSION), "Redis")
         return [Change(subject.decode(), value, int(float(at))) for subject, value, at in rows]
 
-    def glance(
-        self, users: Sequence[str], cache_keys: Sequence[str], to_cache: Mapping[str, bytes]
-    ) -> Glance:
-        revision_keys = [_user_keys(user)[0] for user in users]
-        answer_keys = [f"whyrec:cache:{key}" for key in cache_keys]
-        commands: list[tuple[Any, ...]] = [("MGET", *revision_keys, *answer_keys, CHANGED, TRIMMED)]
+    def glance(self, slots: Sequence[Slot], to_cache: Mapping[Slot, bytes]) -> Glance:
+        tags = [_tag(user) for user, _ in slots]
+        commands: list[tuple[Any, ...]] = [
+            ("MGET", *[f"{tag}:revision" for tag in tags], CHANGED, TRIMMED)
+        ]
+        if slots:
+            keys, names = [f"{tag}:answers" for tag in tags], [name for _, name in slots]
+            commands.append(("EVAL", RECALL, len(keys), *keys, *names))
         if to_cache:
-            keys = [f"whyrec:cache:{key}" for key in to_cache]
-            commands.insert(
-                0, ("EVAL", CACHE, len(keys), *keys, self._cache_seconds, *to_cache.values())
-            )
-        *values, changed, trimmed = _exchange(self._quick, commands, n_optional=bool(to_cache))[-1]
-        revisions = [int(revision or 0) for revision in values[: len(users)]]
-        return Glance(int(changed or 0), int(trimmed or 0), revisions, values[len(users) :])
+            keys = [f"{_tag(user)}:answers" for user, _ in to_cache]
+            values = [part for (_, name), answer in to_cache.items() for part in (name, answer)]
+            commands.insert(0, ("EVAL", CACHE, len(keys), *keys, self._cache_seconds, *values))
+        marks, *answers = _exchange(self._quick, commands, n_optional=bool(to_cache))
+        *revisions, changed, trimmed = (int(mark or 0) for mark in marks)
+        return Glance(changed, trimmed, revisions, answers[0] if slots else [])
 
     def close(self) -> None:
         self._quick.disconnect()
@@ -173,10 +184,13 @@ class RedisStore(Store):
         return _exchange(self._patient, [*opening, *commands], n_optional=1)[1:]
 
 
-def _user_keys(user: str) -> tuple[str, str]:
-    """Percent-encoding keeps braces and colons in an id from changing the key's slot or shape."""
-    tag = user if user.isascii() and user.isalnum() else quote(user, safe="")
-    return f"whyrec:user:{{{tag}}}:revision", f"whyrec:user:{{{tag}}}:events"
+def _tag(user: str) -> str:
+    """Percent-encoding keeps braces and colons in an id from changing a key's slot or shape."""
+    return f"whyrec:user:{{{user if user.isascii() and user.isalnum() else quote(user, safe='')}}}"
+
+
+def _user_keys(user: str) -> list[str]:
+    return [f"{_tag(user)}:{name}" for name in ("revision", "events", "answers")]
 
 
 def _pool(url: str, timeout_seconds: float) -> ConnectionPool:
@@ -198,7 +212,7 @@ def _exchange(
 ) -> list[Any]:
     """Send commands together. The first `n_optional` may fail, and their replies are dropped."""
     try:
-        connection = pool.get_connection()
+        connection: Any = pool.get_connection()
         try:
             connection.send_packed_command(connection.pack_commands(commands))
             for _ in range(n_optional):

@@ -4,16 +4,16 @@ import sqlite3
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import orjson
 
 from whyrec.live.database import Database
-from whyrec.live.store import STAMPS_PER_SECOND, Change, Event, Glance, Store
+from whyrec.live.store import STAMPS_PER_SECOND, Change, Event, Glance, Slot, Store
 
 CACHE_BYTES = 32 * 2**20
-ENTRY_BYTES = 200
+ENTRY_BYTES = 500
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS events (
     user TEXT, key TEXT, item TEXT, type TEXT, time REAL, id TEXT, stamp INTEGER,
@@ -62,6 +62,7 @@ class SqliteStore(Store):
     def drop_events(self, through: Mapping[str, int]) -> None:
         with self._database.writing() as db:
             db.executemany("DELETE FROM events WHERE user = ? AND stamp <= ?", through.items())
+        self._cache.forget(through)
         self._database.scrub()
 
     def mark_trimmed(self, run: int) -> bool:
@@ -83,10 +84,8 @@ class SqliteStore(Store):
             rows = db.execute("SELECT * FROM changes WHERE stamp > ?", (after,))
             return list(map(Change._make, rows))
 
-    def glance(
-        self, users: Sequence[str], cache_keys: Sequence[str], to_cache: Mapping[str, bytes]
-    ) -> Glance:
-        answers = self._cache.exchange(to_cache, cache_keys)
+    def glance(self, slots: Sequence[Slot], to_cache: Mapping[Slot, bytes]) -> Glance:
+        answers, users = self._cache.exchange(to_cache, slots), [user for user, _ in slots]
         # One statement, since each one gives up the interpreter lock and must wait to regain it.
         query = """SELECT changed, trimmed, (
             SELECT json_group_array((SELECT ifnull(max(stamp), 0) FROM events WHERE user = value))
@@ -111,27 +110,31 @@ def _take_stamps(db: sqlite3.Connection, count: int) -> int:
 
 
 class _MemoryCache:
-    """Drops the oldest answers first, when they expire or the cache is full."""
+    """A user's answers leave together, the oldest user's first, on expiry or to make room."""
 
     def __init__(self, lifetime_seconds: int) -> None:
         self._lifetime_seconds = lifetime_seconds
-        self._entries: OrderedDict[str, tuple[float, bytes]] = OrderedDict()
+        self._users: OrderedDict[str, tuple[float, dict[str, bytes]]] = OrderedDict()
         self._n_bytes = 0
         self._lock = threading.Lock()
 
-    def exchange(self, answers: Mapping[str, bytes], keys: Sequence[str]) -> list[bytes | None]:
-        now, entries = time.monotonic(), self._entries
+    def exchange(self, answers: Mapping[Slot, bytes], slots: Sequence[Slot]) -> list[bytes | None]:
+        now, users = time.monotonic(), self._users
         with self._lock:
-            for key, answer in answers.items():
-                if key in entries:
-                    self._remove(key)
-                entries[key] = (now + self._lifetime_seconds, answer)
-                self._n_bytes += len(answer) + ENTRY_BYTES
-            while entries and (
-                self._n_bytes > CACHE_BYTES or next(iter(entries.values()))[0] < now
-            ):
-                self._remove(next(iter(entries)))
-            return [entry[1] if (entry := entries.get(key)) else None for key in keys]
+            for (user, name), answer in answers.items():
+                own = users.setdefault(user, (now + self._lifetime_seconds, {}))[1]
+                self._n_bytes += len(answer) - (len(own[name]) if name in own else -ENTRY_BYTES)
+                own[name] = answer
+            while users and (self._n_bytes > CACHE_BYTES or next(iter(users.values()))[0] < now):
+                self._remove(next(iter(users)))
+            return [users[user][1].get(name) if user in users else None for user, name in slots]
 
-    def _remove(self, key: str) -> None:
-        self._n_bytes -= len(self._entries.pop(key)[1]) + ENTRY_BYTES
+    def forget(self, users: Iterable[str]) -> None:
+        with self._lock:
+            for user in users:
+                if user in self._users:
+                    self._remove(user)
+
+    def _remove(self, user: str) -> None:
+        answers = self._users.pop(user)[1].values()
+        self._n_bytes -= sum(len(answer) + ENTRY_BYTES for answer in answers)

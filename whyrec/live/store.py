@@ -8,12 +8,15 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from whyrec.errors import StoreError
 
 FORMAT_VERSION = 1
 STAMPS_PER_SECOND = 1_000_000
+
+Slot: TypeAlias = tuple[str, str]
+"""Where an answer is cached: its user, and a name for the question."""
 
 
 class Event(NamedTuple):
@@ -49,7 +52,7 @@ class Glance(NamedTuple):
     trimmed: int
     """The latest training run whose events may have left the store."""
     revisions: list[int]
-    """For each user, the stamp of their latest event, or 0 if the store holds none."""
+    """For each slot, the stamp of its user's latest event, or 0 if the store holds none."""
     answers: list[bytes | None]
 
 
@@ -73,7 +76,7 @@ class Store(ABC):
 
     @abstractmethod
     def drop_events(self, through: Mapping[str, int]) -> None:
-        """Remove each of these users' events up to and including a stamp."""
+        """Remove each user's events up to and including a stamp, and their cached answers."""
 
     @abstractmethod
     def mark_trimmed(self, run: int) -> bool:
@@ -88,10 +91,8 @@ class Store(ABC):
         """The subjects that were last set after a stamp."""
 
     @abstractmethod
-    def glance(
-        self, users: Sequence[str], cache_keys: Sequence[str], to_cache: Mapping[str, bytes]
-    ) -> Glance:
-        """In one round trip: cache some answers, then read revisions and cached answers."""
+    def glance(self, slots: Sequence[Slot], to_cache: Mapping[Slot, bytes]) -> Glance:
+        """In one round trip: cache some answers, then read slots and their users' revisions."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -1,0 +1,78 @@
+"""Puts one worker's application together."""
+
+import gc
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+
+from app import explorer, problems, routes
+from app.access import Access
+from app.gate import Gate
+from app.logs import AccessLog, configure_logs
+from app.reads import Reads
+from app.replica import Replica
+from app.schemas import MAX_BODY_BYTES
+from app.settings import Settings
+
+
+def create_app(
+    artifacts: Path,
+    settings: Settings,
+    *,
+    is_local: bool = True,
+    on_start: Callable[[], None] | None = None,
+) -> Gate:
+    replica = Replica(artifacts, settings)
+    reads, access_log = Reads(replica, settings), AccessLog()
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with replica.running():
+            if on_start:
+                on_start()
+            yield
+            reads.close()
+        access_log.flush()
+
+    async def on_error(_: Request, error: Exception) -> Response:
+        is_expected = isinstance(error, problems.EXPECTED)
+        return problems.problem(error) if is_expected else problems.failure()
+
+    api = FastAPI(
+        title="whyrec",
+        version=version("whyrec"),
+        summary="Recommendations that can say why.",
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers=dict.fromkeys([*problems.EXPECTED, Exception], on_error),
+    )
+    api.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
+    for make_router in (routes.list_routes, routes.data_routes, routes.admin_routes):
+        api.include_router(make_router(reads))
+    api.include_router(routes.operations_routes(replica))
+    api.include_router(explorer.router)
+    api.state.service = replica
+    describe = api.openapi
+    # The gate checks the key, so FastAPI does not know that the routes take one.
+    api.openapi = lambda: describe() | {"security": [{"key": []}, {}]}  # type: ignore[method-assign]
+    access = Access(settings, is_local=is_local)
+    return Gate(api, reads, access, access_log if settings.access_log else None)
+
+
+def start_worker(
+    artifacts: Path, settings: Settings, is_local: bool, on_start: Callable[[], None] | None
+) -> Gate:
+    """Set up a process that does nothing but serve, and return its application."""
+    configure_logs()
+    sys.setswitchinterval(0.0005)  # How long a thread's long work may hold up the event loop.
+    gc.freeze()  # Full collections then skip the imported modules, and pause for far less.
+    gc.set_threshold(10_000)
+    return create_app(artifacts, settings, is_local=is_local, on_start=on_start)

@@ -1,0 +1,40 @@
+"""One model with one state of the edits and deletions. A request uses one from start to end."""
+
+import numpy as np
+
+from whyrec.bundle import Bundle
+from whyrec.catalogue import Catalogue
+from whyrec.click import click_probabilities
+from whyrec.explain import Explainer, Templates
+from whyrec.history import History
+from whyrec.live.archive import Position
+from whyrec.live.mirror import Mirror
+from whyrec.recommender import Recommender
+
+
+class Snapshot:
+    """Making one is slow work, for a thread."""
+
+    def __init__(self, earlier: Catalogue, mirror: Mirror, templates: Templates) -> None:
+        withdrawn = dict.fromkeys(earlier.edits.keys() - mirror.edits.keys())
+        self.catalogue = earlier.edited({**mirror.edits, **withdrawn})
+        self.bundle = self.catalogue.bundle
+        self.version = self.bundle.version
+        self.position = Position.of(self.bundle.manifest)
+        self.changed = mirror.stamp
+        self.deleted = mirror.deleted_after(self.position.deleted)
+        self.recommender = Recommender(self.catalogue)
+        self.recommender.warm_up()
+        self.explainer = Explainer(self.catalogue, self.deleted, templates)
+        self.explainer.warm_up()
+
+    @classmethod
+    def first(cls, bundle: Bundle, mirror: Mirror, templates: Templates) -> "Snapshot":
+        """Use every part of a new model once, so no request waits for it or finds it broken."""
+        snapshot = cls(Catalogue(bundle), mirror, templates)
+        history, last = History.of([0]), snapshot.catalogue.n_trained - 1
+        bundle.users.index("")
+        len(bundle.histories)
+        snapshot.explainer.explain("", history, last)
+        click_probabilities(bundle, snapshot.catalogue.scorer, history, np.array([last]))
+        return snapshot
