@@ -22,8 +22,7 @@ export async function request(path, { body, signal } = {}) {
     });
   if (response.ok) return response;
   const { detail } = await response.json().catch(() => ({}));
-  const message = Array.isArray(detail) ? detail[0]?.msg : detail;
-  throw new ApiError(message ?? `The service answered ${response.status}.`, response.status);
+  throw new ApiError(detail ?? `The service answered ${response.status}.`, response.status);
 }
 
 export const json = async (path, options) => (await request(path, options)).json();

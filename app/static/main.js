@@ -14,7 +14,8 @@ const TYPING_PAUSE_MS = 150;
 const narrow = matchMedia("(max-width: 760px)");
 const why = $("why");
 const [askUser, askList, askWhy, askSearch] = Array.from({ length: 4 }, latestOnly);
-const view = { taste: new Taste(), k: PAGE, selected: null, wholeHistory: false };
+// `isPinned`: the visitor chose the selected item, so it stays selected while it is in the list.
+const view = { taste: new Taste(), k: PAGE, selected: null, isPinned: false, wholeHistory: false };
 
 /** Wraps an action so that its failure shows on the page. */
 const guarded = (action) => async (...values) => {
@@ -64,7 +65,8 @@ async function showList() {
   const degraded = answer.degraded ? " The live store did not answer, so recent feedback may be missing." : "";
   $("list-note").textContent = (answer.reason ?? source) + degraded;
   $("more").hidden = rows.length < k || k >= MAX_ITEMS;
-  const kept = answer.items.find((entry) => entry.item === view.selected);
+  const kept = answer.items.find((entry) => view.isPinned && entry.item === view.selected);
+  view.isPinned = kept !== undefined;
   await select((kept ?? (narrow.matches ? null : answer.items[0]))?.item ?? null);
 }
 
@@ -103,6 +105,7 @@ function refresh() {
 }
 
 const choose = guarded(async (item) => {
+  view.isPinned = true;
   await select(narrow.matches && item === view.selected ? null : item);
   if (narrow.matches) why.closest("li")?.scrollIntoView({ block: "start" });
 });
@@ -114,10 +117,19 @@ const give = guarded((entry, feedback) => {
   return refresh();
 });
 
+async function storedHistory(user) {
+  const entries = [];
+  for (;;) {
+    const { history: page, total } = await askUser(`users/${encodeURIComponent(user)}?offset=${entries.length}`);
+    entries.push(...page);
+    if (!page.length || entries.length >= total) return entries;
+  }
+}
+
 async function openUser(user, selected = null) {
   askUser.cancel();
-  const stored = user === null ? [] : (await askUser(`users/${encodeURIComponent(user)}`)).history;
-  Object.assign(view, { taste: new Taste(user, stored), k: PAGE, selected, wholeHistory: false });
+  const stored = user === null ? [] : await storedHistory(user);
+  Object.assign(view, { taste: new Taste(user, stored), k: PAGE, selected, isPinned: true, wholeHistory: false });
   $("user").value = user ?? "";
   await refresh();
 }
@@ -151,10 +163,9 @@ function followAddress() {
 }
 
 const start = guarded(async () => {
-  const model = await json("model");
+  const [model] = await Promise.all([json("model"), offerUsers(), followAddress()]);
   $("key-form").hidden = true;
   $("model").textContent = `model ${model.version}`;
-  await Promise.all([offerUsers(), followAddress()]);
 });
 
 function onSubmit(id, action) {
