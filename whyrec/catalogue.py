@@ -11,8 +11,10 @@ import numpy as np
 from whyrec.arrays import Flags, Ints
 from whyrec.bundle import Bundle
 from whyrec.errors import UnknownItemError
+from whyrec.filters import FactFilter, TrainedFacts
 from whyrec.new_items import vectors_from_facts
 from whyrec.scoring import ItemVectors, Scorer
+from whyrec.search import Search
 from whyrec.titles import TitleSearch
 
 ROW_FIELDS = ("keys", "history", "tried_scales", "neighbour_items", "neighbour_scores")
@@ -56,6 +58,7 @@ class Catalogue:
 
     def __init__(self, bundle: Bundle) -> None:
         self.bundle = bundle
+        self.search = Search(bundle)
         self.scorer = bundle.scorer
         self.n_trained = self.scorer.n_items
         self.hidden: Flags = bundle.hidden
@@ -66,6 +69,7 @@ class Catalogue:
         self._added_indices: dict[str, int] = {}
         self._rows = _AddedRows(self.scorer.vectors, 0)
         self._title_search = TitleSearch(bundle)
+        self._trained_facts = TrainedFacts(bundle)
 
     def __len__(self) -> int:
         return len(self.hidden)
@@ -96,6 +100,10 @@ class Catalogue:
         return list(map(int, found[~self.hidden[found]][:limit]))
 
     @cached_property
+    def fact_filter(self) -> FactFilter:
+        return FactFilter(self._trained_facts, self.live_facts, len(self))
+
+    @cached_property
     def tie_order(self) -> Ints:
         """Each item's place among equal scores. Added items go by id, so that replicas agree."""
         by_id = sorted(range(len(self._added_ids)), key=self._added_ids.__getitem__)
@@ -112,7 +120,8 @@ class Catalogue:
         if not changes:
             return self
         after = copy(self)
-        vars(after).pop("tie_order", None)
+        for name in ("fact_filter", "tie_order"):
+            vars(after).pop(name, None)
         for name in ("hidden", "edits", "live_facts", "_live_titles", "_added_indices"):
             setattr(after, name, getattr(self, name).copy())
         after._apply(changes)

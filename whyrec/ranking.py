@@ -48,3 +48,8 @@ def rank_exactly(
         for row, history in zip(scores, batch, strict=True):
             row[seen_items(history, scorer.blend.repeats)] = -np.inf
             yield top_k(row, k)
+
+
+def rounding_margin(scores: Floats) -> float:
+    """More than two ways of adding up one of these scores can differ by."""
+    return 1e-4 * float(np.abs(scores).max(initial=0)) + 1e-12

@@ -1,60 +1,235 @@
-"""Finished lists: the score, with a caller's options and the live catalogue applied."""
+"""Finished lists: the score, with a caller's options and the live catalogue applied.
 
-from collections.abc import Collection, Sequence
+Every list is cut from one order, which does not depend on `k` or `offset`, so pages never repeat
+or skip an item. The order starts with a *head* that is cheap to get: a stored list, or the best of
+a search's candidates. If a page reaches past the head, a scan of the other items continues it.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
+from whyrec.arrays import Flags, Floats, Ints
+from whyrec.audience import find_audience
 from whyrec.catalogue import Catalogue
+from whyrec.diversity import pooled_depth, varied_page
 from whyrec.history import History
 from whyrec.options import ListOptions
-from whyrec.ranking import Ranked, seen_items, top_k
+from whyrec.ranking import SCORES_PER_BATCH, Ranked, rounding_margin, seen_items, top_k
+from whyrec.scoring import Query
+from whyrec.search import Seeker
 
 __all__ = ["ListOptions", "Recommender"]
 
+NOTHING = Ranked(np.zeros(0, np.intp), np.zeros(0, np.float32))
+NARROW_SHARE = 0.25
+"""Up to this share of the catalogue, gathering a filter's items is faster than a scan."""
+FEW_EXTRAS = 256
+"""How many added or revealed items `stored` scores on the spot."""
+
 
 class Recommender:
+    """Lists from one snapshot of the catalogue. It is safe to share between threads."""
+
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
+        self._scorer, self._search = catalogue.scorer, catalogue.search
+        self._n_added = len(catalogue) - catalogue.n_trained
+        hidden, bundle_hidden = catalogue.hidden[: catalogue.n_trained], catalogue.bundle.hidden
+        self._hides_more = bool((hidden > bundle_hidden).any())
+        # Stored lists and searches leave out what the bundle hides, so an item that an edit
+        # reveals is merged in afterwards, as added items are.
+        self._unsearched = hidden | bundle_hidden
+        self._revealed = np.flatnonzero(hidden < bundle_hidden)
+        self._n_extra = self._n_added + len(self._revealed)
 
     def warm_up(self) -> None:
-        """Load everything that the first request would wait for."""
-        self.catalogue.index("")
+        """Load everything that the first requests would wait for."""
+        catalogue, bundle, search = self.catalogue, self.catalogue.bundle, self._search
+        for vocabulary in (bundle.users, bundle.items):
+            vocabulary.index("")
+        _ = bundle.titles, bundle.histories, catalogue.tie_order
+        _ = search.report, search.item_index, search.shortlists, search.stored, search.popular
 
     def check(self, options: ListOptions) -> None:
         """Raise the RequestError that a list with these options would raise."""
+        for text in options.filters:
+            self.catalogue.fact_filter.parse(text)
 
     def stored(self, user_index: int, options: ListOptions) -> Ranked | None:
-        """The list of a trained user with no new feedback, or None if it takes a search."""
-        return None
+        """The list of a trained user with no new feedback, or None if it takes real work."""
+        if options.diversity or self._n_extra > FEW_EXTRAS:
+            return None
+        if (head := self._usable(self._search.stored_list(user_index), options)) is None:
+            return None
+        if self._n_extra:
+            history = self.catalogue.bundle.histories[user_index]
+            [head] = self._with_extras([head], [self._seeker(history, options)])
+        return self._page(head, options) if len(head.items) >= options.depth else None
 
     def recommend(self, history: History, options: ListOptions) -> Ranked:
         return self.recommend_many([(history, options)])[0]
 
     def recommend_many(self, requests: Sequence[tuple[History, ListOptions]]) -> list[Ranked]:
-        scorer, lists = self.catalogue.scorer, []
-        for history, options in requests:
-            scores = scorer.all_scores([scorer.query(history)])[0]
-            scores[self.catalogue.hidden] = -np.inf
-            scores[seen_items(history, scorer.blend.repeats or options.include_seen)] = -np.inf
-            scores[
-                [i for i in map(self.catalogue.index, options.exclude) if i is not None]
-            ] = -np.inf
-            items, best = top_k(scores, options.depth)
-            lists.append(Ranked(items[options.offset :], best[options.offset :]))
-        return lists
+        """One list for each request. Their searches and scans are shared, which is faster."""
+        lists: dict[int, Ranked] = {}
+        rows, heads, seekers = [], [], []
+        for row, (history, options) in enumerate(requests):
+            head = self._usable(self._search.known_list(history), options)
+            if head and len(head.items) >= pooled_depth(options) and not self._n_extra:
+                lists[row] = self._page(head, options)
+            else:
+                rows.append(row)
+                heads.append(head)
+                seekers.append(self._seeker(history, options))
+        pages = self._pages(heads, seekers, [requests[row][1] for row in rows])
+        lists.update(zip(rows, pages, strict=True))
+        return [lists[row] for row in range(len(requests))]
 
     def similar(self, item: int, options: ListOptions) -> Ranked:
-        return self.recommend(History.of([item]), options)
+        """What a like of this item alone raises most, leaving popularity aside."""
+        left_out = np.append(self._excluded(options), item)
+        seeker = Seeker(History.of([item]), self._scorer.item_query(item), left_out, is_usual=False)
+        return self.search_for([seeker], options)[0]
+
+    def search_for(self, seekers: list[Seeker], options: ListOptions) -> list[Ranked]:
+        """Lists for queries that are already made."""
+        return self._pages([None] * len(seekers), seekers, [options] * len(seekers))
 
     def audience(self, item: int, k: int, deleted: Collection[str] = ()) -> Ranked:
-        """The trained users with the highest score for an item that they have not met."""
-        bundle, scorer = self.catalogue.bundle, self.catalogue.scorer
-        scores = np.full(len(bundle.users), -np.inf, np.float32)
-        for user, user_id in enumerate(bundle.users.ids):
-            history = bundle.histories[user]
-            if user_id not in deleted and item not in history.items:
-                scores[user] = scorer.scores(scorer.query(history), np.array([item]))[0]
-        return top_k(scores, k)
+        """The trained users, as indices, whose score for an item they have not met is highest."""
+        return find_audience(self._search, self._scorer, item, ListOptions(k).k, deleted)
 
     def why_empty(self, history: History, options: ListOptions) -> str:
-        return "No item is left to recommend."
+        is_eligible = ~self.catalogue.hidden
+        if not is_eligible.any():
+            return "Every item is hidden."
+        if options.filters:
+            is_eligible &= self.catalogue.fact_filter.passing(options.filters)
+            if not is_eligible.any():
+                return "No item matches the filters."
+        is_eligible[self._left_out(history, options)] = False
+        if n_eligible := np.count_nonzero(is_eligible):
+            return f"The offset is past the end of the list, which has a length of {n_eligible:,}."
+        items = "item that matches the filters" if options.filters else "item"
+        return f"Every {items} has been seen{' or excluded' if options.exclude else ''}."
+
+    def _excluded(self, options: ListOptions) -> Ints:
+        indices = map(self.catalogue.index, options.exclude)
+        return np.array([index for index in indices if index is not None], np.intp)
+
+    def _left_out(self, history: History, options: ListOptions) -> Ints:
+        seen = seen_items(history, self._scorer.blend.repeats or options.include_seen)
+        return np.concatenate([seen, self._excluded(options)]) if options.exclude else seen
+
+    def _seeker(self, history: History, options: ListOptions) -> Seeker:
+        return Seeker(history, self._scorer.query(history), self._left_out(history, options))
+
+    def _usable(self, known: Ranked | None, options: ListOptions) -> Ranked | None:
+        """A list that was made with no options, as a head for these."""
+        if known is None or options.filters or options.include_seen:
+            return None
+        if not (self._hides_more or options.exclude):
+            return known
+        is_kept = ~self.catalogue.hidden[known.items]
+        if options.exclude:
+            is_kept &= ~np.isin(known.items, self._excluded(options), kind="sort")
+        return Ranked(known.items[is_kept], known.scores[is_kept])
+
+    def _pages(
+        self, known: list[Ranked | None], seekers: list[Seeker], options: list[ListOptions]
+    ) -> list[Ranked]:
+        heads = [head or NOTHING for head in known]
+        rows = [row for row, head in enumerate(known) if not (head or options[row].filters)]
+        found = self._search.candidates([seekers[row] for row in rows], self._unsearched)
+        for row, items in zip(rows, found, strict=True):
+            if items is not None:
+                heads[row] = self._best(seekers[row].query, items, self._search.head)
+        if self._n_extra:
+            heads = self._with_extras(heads, seekers)
+        pages: dict[int, Ranked] = {}
+        scans = []
+        for row, head in enumerate(heads):
+            if len(head.items) >= pooled_depth(options[row]):
+                pages[row] = self._page(head, options[row])
+                continue
+            is_barred = self._barred(seekers[row], options[row], head)
+            if np.count_nonzero(~is_barred) > NARROW_SHARE * len(is_barred):
+                scans.append((row, is_barred))
+            else:
+                items = np.flatnonzero(~is_barred)
+                pages[row] = self._continued(head, seekers[row].query, items, options[row])
+        all_scores = self._scan([seekers[row].query for row, _ in scans])
+        for (row, is_barred), scores in zip(scans, all_scores, strict=True):
+            scores[is_barred] = -np.inf
+            items = _contenders(scores, pooled_depth(options[row]) - len(heads[row].items))
+            pages[row] = self._continued(heads[row], seekers[row].query, items, options[row])
+        return [pages[row] for row in range(len(heads))]
+
+    def _continued(self, head: Ranked, query: Query, items: Ints, options: ListOptions) -> Ranked:
+        """The page, once the best of `items` are put after the head."""
+        rest = self._best(query, items, pooled_depth(options) - len(head.items))
+        page = self._page(_joined(head, rest), options)
+        # An item that the search missed follows the head, but is in order within its page.
+        return page if options.diversity else self._ordered(page, options.k)
+
+    def _barred(self, seeker: Seeker, options: ListOptions, head: Ranked) -> Flags:
+        is_barred = self.catalogue.hidden.copy()
+        if options.filters:
+            is_barred |= ~self.catalogue.fact_filter.passing(options.filters)
+        is_barred[seeker.left_out] = is_barred[head.items] = True
+        return is_barred
+
+    def _scan(self, queries: list[Query]) -> Iterator[Floats]:
+        size = SCORES_PER_BATCH // len(self.catalogue) + 1
+        for start in range(0, len(queries), size):
+            yield from self._scorer.all_scores(queries[start : start + size])
+
+    def _with_extras(self, heads: list[Ranked], seekers: list[Seeker]) -> list[Ranked]:
+        """The heads, with added and revealed items let in where they score higher."""
+        rows = [row for row, head in enumerate(heads) if len(head.items)]
+        if not rows:
+            return heads
+        merged, keys, n_trained = list(heads), self._scorer.keys, self.catalogue.n_trained
+        added = keys.trained[:0] if keys.added is None else keys.added
+        all_scores = np.stack([seekers[row].query.vector for row in rows]) @ added.T
+        all_scores[:, self.catalogue.hidden[n_trained:]] = -np.inf
+        for row, scores in zip(rows, all_scores, strict=True):
+            head, left_out = heads[row], seekers[row].left_out
+            scores[left_out[left_out >= n_trained] - n_trained] = -np.inf
+            items = (
+                np.setdiff1d(self._revealed, left_out) if len(self._revealed) else self._revealed
+            )
+            if scores.max(initial=-np.inf) >= head.scores[-1] - rounding_margin(head.scores):
+                items = np.concatenate([items, n_trained + _contenders(scores, len(head.items))])
+            if len(items):
+                extras = Ranked(items, self._scorer.scores(seekers[row].query, items))
+                merged[row] = self._ordered(_joined(head, extras), len(head.items))
+        return merged
+
+    def _best(self, query: Query, items: Ints, count: int) -> Ranked:
+        return self._ordered(Ranked(items, self._scorer.scores(query, items)), count)
+
+    def _ordered(self, scored: Ranked, count: int) -> Ranked:
+        ties = self.catalogue.tie_order[scored.items] if self._n_added else scored.items
+        best = np.lexsort((ties, -scored.scores))[:count]
+        return Ranked(scored.items[best], scored.scores[best])
+
+    def _page(self, best: Ranked, options: ListOptions) -> Ranked:
+        if options.diversity:
+            return varied_page(self._scorer, best, options)
+        page = slice(options.offset, options.depth)
+        return Ranked(best.items[page], best.scores[page])
+
+
+def _joined(first: Ranked, second: Ranked) -> Ranked:
+    items, scores = zip(first, second, strict=True)
+    return Ranked(np.concatenate(items), np.concatenate(scores))
+
+
+def _contenders(scores: Floats, count: int) -> Ints:
+    """The items that may be among the best once rounding, which varies by batch, is taken out."""
+    best = top_k(scores, count)
+    if len(best.items) < count:
+        return best.items
+    return np.flatnonzero(scores >= best.scores[-1] - rounding_margin(best.scores))

@@ -1,7 +1,7 @@
 """The served score: from a history to a user vector, and from a score back to its parts.
 
     taste_b    = sum over liked and tried j of  weight_j * scale_b[j] * history_b[j]
-    user block = w_b * (taste_b / |taste_b|  -  delta * sum over disliked j of key_b[j] / |key_b[j]|)
+    user block = w_b * (taste_b / |taste_b| - delta * sum over disliked j of key_b[j] / |key_b[j]|)
     co-liked   = w_n * sum over liked and tried j of  weight_j * scale_n[j] * N[j, item] / |weight|
     score      = [user blocks | popularity weights] . item key  +  co-liked
 
@@ -21,6 +21,7 @@ from whyrec.feedback import Kind
 from whyrec.history import History
 
 EPSILON = 1e-6
+ROWS_PER_GATHER = 256
 TRIED, DISLIKE = Kind.TRIED.value, Kind.DISLIKE.value
 
 
@@ -53,9 +54,13 @@ class Query:
     boosted_items: Ints
     """May repeat an item; its boosts add up."""
     boosts: Floats
+    likings: Floats
+    """How much each history entry counts toward the taste, averaged over the terms."""
 
     def boost_table(self, n_items: int) -> Floats:
-        return np.bincount(self.boosted_items, self.boosts, n_items).astype(np.float32)
+        table = np.zeros(n_items, np.float32)
+        np.add.at(table, self.boosted_items, self.boosts)
+        return table
 
 
 @dataclass(frozen=True)
@@ -94,7 +99,7 @@ def knot_mix(n_met: int) -> Floats:
 
 def faded(ages_seconds: Floats, fade: Fade) -> Floats:
     """The share of its weight that feedback keeps. An unknown age counts as very old."""
-    kept = np.nan_to_num(np.exp2(-ages_seconds / fade.half_life_seconds))
+    kept: Floats = np.nan_to_num(np.exp2(-ages_seconds / fade.half_life_seconds))
     return (fade.floor + (1 - fade.floor) * kept).astype(np.float32)
 
 
@@ -107,7 +112,7 @@ class Scorer:
         self.blend = blend
         self.vectors = vectors
         self.keys, self.history, self._tried_scales, self._neighbours, self._closeness = (
-            ItemTable(getattr(vectors, name), added and getattr(added, name))
+            ItemTable(getattr(vectors, name), getattr(added, name, None))
             for name in ("keys", "history", "tried_scales", "neighbour_items", "neighbour_scores")
         )
         self._widths = np.array([block.width for block in blend.blocks], dtype=np.intp)
@@ -117,6 +122,9 @@ class Scorer:
             self._widths.sum()
         )
         self._is_stored = np.array([block.stored for block in blend.blocks], dtype=bool)
+        self._mean_of_terms = np.full(
+            len(blend.blocks) + 1, 1 / (len(blend.blocks) + 1), np.float32
+        )
         self._weights_at = lru_cache(maxsize=None)(self._interpolate_weights)
 
     @property
@@ -141,11 +149,25 @@ class Scorer:
         boosts = self._closeness.take(history.items) * (
             terms.factors[:, -1:] * terms.neighbour_gain
         )
-        return Query(vector, self._neighbours.take(history.items).ravel(), boosts.ravel())
+        boosted = self._neighbours.take(history.items).ravel()
+        return Query(vector, boosted, boosts.ravel(), terms.factors @ self._mean_of_terms)
+
+    def item_query(self, item: int) -> Query:
+        """A like of one item, without popularity. In a stored block, its key stands for a user."""
+        query = self.query(History.of([item]))
+        n_columns = len(self._block_of_column)
+        key = self.keys.take(np.array([item]))[0, :n_columns]
+        gains = self._weights_at(1)[0] * self._is_stored / self._block_norms(key)
+        query.vector[:n_columns] += key * gains[self._block_of_column]
+        query.vector[n_columns:] = 0
+        return query
 
     def scores(self, query: Query, items: Ints) -> Floats:
-        """The exact scores of a few items."""
-        scores: Floats = self.keys.take(items) @ query.vector
+        """The exact scores of some items. Each is the same to the last bit, whatever the others."""
+        scores = np.empty(len(items), np.float32)
+        for start in range(0, len(items), ROWS_PER_GATHER):
+            part = slice(start, start + ROWS_PER_GATHER)
+            np.vecdot(self.keys.take(items[part]), query.vector, out=scores[part])
         return scores + query.boost_table(self.n_items)[items] if len(query.boosts) else scores
 
     def all_scores(self, queries: list[Query]) -> Floats:

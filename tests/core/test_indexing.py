@@ -1,0 +1,131 @@
+"""Compressed indices, on a catalogue that is just large enough to be given them."""
+
+import subprocess
+import sys
+
+import faiss
+import numpy as np
+import pytest
+
+from tests.support.bundles import make_artifacts, plain_model
+from tests.support.catalogues import clustered_bundle, facts_of, full_sort, indexed, named
+from whyrec.bundle import Bundle
+from whyrec.catalogue import Catalogue, ItemEdit
+from whyrec.history import History
+from whyrec.indexing.compression import IndexBuilder
+from whyrec.indexing.routes import share_found
+from whyrec.ranking import rank_exactly
+from whyrec.recommender import ListOptions, Recommender
+from whyrec.search import Route, Search
+
+N_ITEMS, N_USERS = 1500, 1100
+WITHOUT_FAISS = "import sys; sys.modules['faiss'] = None; "
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("compressed")
+    return indexed(clustered_bundle(folder, N_ITEMS, N_USERS, hidden=["i3"]), flat_limit=0)
+
+
+def test_both_indices_are_compressed_and_by_inner_product(bundle):
+    search = Search(bundle)
+    assert search.report.item_index == search.report.user_index == "PQ24x4fs"
+    assert (search.item_index.ntotal, search.user_index.ntotal) == (N_ITEMS, N_USERS)
+    assert search.item_index.metric_type == faiss.METRIC_INNER_PRODUCT
+    assert not any(route.is_scan for route in [*search.report.routes[:3], search.report.wide_route])
+    assert min(search.report.stored_recall, search.report.audience_recall) >= 0.99
+
+
+@pytest.mark.parametrize("n_disliked", [0, 2])
+def test_new_histories_get_the_exact_top_ten_with_exact_scores(bundle, n_disliked):
+    rng, scorer = np.random.default_rng(1), bundle.scorer
+    histories = []
+    for start in rng.integers(N_ITEMS - 40, size=300):
+        items = (start + rng.permutation(40)).tolist()
+        histories.append(History.of(items[:5], dislike=items[5 : 5 + n_disliked]))
+    lists = Recommender(Catalogue(bundle)).recommend_many([(h, ListOptions()) for h in histories])
+    exact = [best.items for best in rank_exactly(scorer, histories, 10, bundle.hidden)]
+    assert share_found(exact, [ranked.items for ranked in lists], 10) >= 0.99
+    for history, (items, scores) in zip(histories, lists, strict=True):
+        assert np.array_equal(scores, scorer.scores(scorer.query(history), items))
+        assert not {3, *history.items} & set(items)
+
+
+def test_pages_miss_nothing_even_when_the_search_does(bundle):
+    catalogue = Catalogue(bundle).edited({"new": ItemEdit(facts=facts_of(1))})
+    catalogue.search.report.routes = [Route(n_indexed=20, n_shortlisted=0)]
+    recommender, history = Recommender(catalogue), History.of([5, 300, 900])
+    expected = full_sort(catalogue, history, ListOptions())
+    pages = [ListOptions(), ListOptions(offset=10), ListOptions(980, 20), ListOptions(1000, 1000)]
+    paged = [
+        one for page in pages for one in named(catalogue, recommender.recommend(history, page))
+    ]
+    assert paged != expected
+    assert sorted(paged) == sorted(expected)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ListOptions(filters=("size:7", "colour:red")),
+        ListOptions(exclude=tuple(f"i{item}" for item in range(500))),
+        ListOptions(include_seen=True),
+    ],
+)
+def test_options_that_the_routes_were_not_measured_on(bundle, options):
+    catalogue, history = Catalogue(bundle), History.of([5, 6, 7])
+    expected = full_sort(
+        catalogue, history, options, lambda id_: not options.filters or int(id_[1:]) % 150 == 57
+    )
+    assert named(catalogue, Recommender(catalogue).recommend(history, options)) == expected[:10]
+
+
+def test_list_is_full_when_nearly_everything_is_hidden(bundle):
+    edits = {f"i{item}": ItemEdit(hidden=True) for item in range(N_ITEMS - 12)}
+    catalogue, history = Catalogue(bundle).edited(edits), History.of([5])
+    ranked = Recommender(catalogue).recommend(history, ListOptions())
+    assert named(catalogue, ranked) == full_sort(catalogue, history, ListOptions())[:10]
+
+
+def test_compressed_index_ranks_by_inner_product():
+    rng = np.random.default_rng(0)
+    keys = np.vstack([[[1, 1], [3, 2]], -rng.random((2000, 2))]).astype(np.float32)
+    keys[2:200] = rng.uniform(-1, 3, (198, 1)) * [1, -1]
+    builder = IndexBuilder(np.tile(keys[:200], (8, 1)), rng.random((100, 2), np.float32))
+    builder.add(keys)
+    assert builder.index.search(np.ones((1, 2), np.float32), 2)[1].tolist() == [[1, 0]]
+
+
+def test_search_that_cannot_reach_99_percent_is_refused(tmp_path):
+    keys = np.ones((1200, 8))
+    keys[:, 0] += np.arange(1200) * 1e-6
+    keys[::2, 1:] += np.random.default_rng(0).normal(size=(600, 1)) * [1, -1, 1, -1, 1, -1, 0]
+    feedback = [(f"u{user}", str(user), "like") for user in range(50)]
+    model = plain_model(keys, history=np.ones((1200, 8)))
+    bundle = make_artifacts(tmp_path, list(map(str, range(1200))), feedback, model=model)
+    catalogue = Catalogue(indexed(bundle, flat_limit=0))
+    history = History.of([1])
+    ranked = Recommender(catalogue).recommend(history, ListOptions())
+    assert named(catalogue, ranked) == full_sort(catalogue, history, ListOptions())[:10]
+    assert all(route.recall >= 0.99 for route in catalogue.search.report.routes)
+
+
+def python(code, *arguments):
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def test_without_faiss_the_bundle_is_left_as_it_is(tmp_path):
+    before = clustered_bundle(tmp_path, 60, 5)
+    python(WITHOUT_FAISS + "import whyrec.indexing.__main__", before.folder)
+    assert Bundle(before.folder).manifest == before.manifest
+
+
+def test_stored_list_needs_no_faiss_and_indexing_no_torch(bundle):
+    code = (
+        "import sys, whyrec.cli; whyrec.cli.build_cli()(standalone_mode=False);"
+        "print('faiss' in sys.modules); import whyrec.indexing.build; print('torch' in sys.modules)"
+    )
+    lines = python(code, "recommend", "u1", "--artifacts", bundle.folder.parents[1]).splitlines()
+    assert (len(lines), lines[-2:]) == (13, ["False", "False"])

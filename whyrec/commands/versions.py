@@ -1,0 +1,79 @@
+"""`whyrec versions`: list the trained models, switch between them and remove old ones."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(name="versions", help="List the trained models, roll back, or remove old ones.")
+
+Artifacts = Annotated[
+    Path | None, typer.Option(help="The folder of trained models.  [default: artifacts]")
+]
+
+
+@app.callback(invoke_without_command=True)
+def versions(context: typer.Context, artifacts: Artifacts = None) -> None:
+    context.obj = artifacts or Path("artifacts")
+    if context.invoked_subcommand is None:
+        list_(context)
+
+
+@app.command("list")
+def list_(
+    context: typer.Context,
+    artifacts: Artifacts = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """List the versions, oldest first. A star marks the one that serves."""
+    import orjson
+
+    from whyrec.terminal import table
+    from whyrec.versions import list_versions
+
+    listed = list_versions(artifacts or context.obj)
+    if as_json:
+        shown = {"created", "recipe", "counts", "metrics"}
+        entries = [
+            {"version": version, "current": is_current, "readable": manifest is not None}
+            | (manifest.model_dump(mode="json", include=shown) if manifest else {})
+            for version, is_current, manifest in listed
+        ]
+        typer.echo(orjson.dumps(entries, option=orjson.OPT_INDENT_2))
+        return
+    counts, metrics = ("users", "items", "interactions"), ("test", "test_popularity")
+    rows = []
+    for version, is_current, manifest in listed:
+        row = ["*" * is_current, version, manifest.recipe if manifest else "(unreadable)"]
+        if manifest:
+            row += [f"{manifest.counts.get(name, 0):,}" for name in counts]
+            figures = [manifest.metrics.get(name, {}).get("ndcg@20") for name in metrics]
+            row += ["-" if figure is None else f"{figure:.4f}" for figure in figures]
+        rows.append(row)
+    typer.echo(table(["", "version", "recipe", *counts, "NDCG@20", "popular"], rows, "<<<>>>>>"))
+
+
+@app.command()
+def use(
+    context: typer.Context,
+    version: Annotated[str, typer.Argument(help="A version from `whyrec versions list`.")],
+    artifacts: Artifacts = None,
+) -> None:
+    """Verify a version and serve it. Running services follow by themselves."""
+    from whyrec import versions
+
+    versions.use(artifacts or context.obj, version)
+    typer.echo(f"Now serving {version}.")
+
+
+@app.command()
+def prune(
+    context: typer.Context,
+    keep: Annotated[int, typer.Option(min=0, help="How many to keep besides the current.")] = 3,
+    artifacts: Artifacts = None,
+) -> None:
+    """Remove old versions, and what killed training runs left. Live data stays."""
+    from whyrec import versions
+
+    removed = versions.prune(artifacts or context.obj, keep)
+    typer.echo("\n".join(f"Removed {name}" for name in removed) or "Nothing to remove.")

@@ -1,0 +1,136 @@
+"""The steps of indexing, in order."""
+
+from pathlib import Path
+
+import faiss
+import numpy as np
+
+from whyrec.arrays import Floats, Ints
+from whyrec.audience import audience_candidates, barred_users
+from whyrec.bundle import Bundle, write_part
+from whyrec.catalogue import Catalogue
+from whyrec.diversity import POOL
+from whyrec.indexing.compression import MIN_ROWS, IndexBuilder
+from whyrec.indexing.routes import RECALL, choose_routes, seeker_of, share_found
+from whyrec.indexing.shortlists import build_shortlists
+from whyrec.manifest import write_manifest
+from whyrec.options import ListOptions
+from whyrec.ranking import rank_exactly, top_k
+from whyrec.recommender import Recommender
+from whyrec.search import HEAD, ITEM_INDEX, REPORT, USER_INDEX, SearchReport, TopItems
+
+N_FITTED = 4_096
+BATCH = 512
+MANY_USERS = 100_000
+"""Above this many, stored lists are only as long as a search's head."""
+N_AUDIENCES = 32
+AUDIENCE_LADDER = (100, 200, 400, 800, 1_600, 3_200, 6_400)
+
+
+class Indexer:
+    """Builds each part into the same `Search` that serving uses, and measures through it."""
+
+    def __init__(self, folder: Path, flat_limit: int) -> None:
+        self.bundle = Bundle(folder, verify=False)
+        self.scorer, self.flat_limit = self.bundle.scorer, flat_limit
+        self.catalogue = Catalogue(self.bundle)
+        self.search = self.catalogue.search
+        self.rng = np.random.default_rng(self.bundle.manifest.seed % 2**64)
+        self.n_users = len(self.bundle.histories)
+
+    def run(self) -> None:
+        folder, keys = self.bundle.folder, self.scorer.vectors.keys
+        is_large = [self._is_large(count) for count in (len(keys), self.n_users)]
+        n_fitted = N_FITTED if any(is_large) else 1
+        histories = [
+            self.bundle.histories[u] for u in self._sample(self.n_users, n_fitted).tolist()
+        ]
+        some_users = np.array([self.scorer.query(history).vector for history in histories])
+        some_users = some_users.reshape(-1, keys.shape[1])
+        some_keys = keys[self._sample(len(keys), n_fitted)]
+        items = IndexBuilder(some_keys, some_users if is_large[0] else None)
+        users = IndexBuilder(some_users, some_keys if is_large[1] else None, max_codes=128)
+        for start in range(0, len(keys), 16 * BATCH):
+            items.add(keys[start : start + 16 * BATCH])
+        self.search.item_index, self.search.user_index = items.index, users.index
+        report = SearchReport(item_index=items.name, user_index=users.name)
+        if is_large[0]:
+            self.search.shortlists = build_shortlists(self.search, histories)
+            write_part(folder, "shortlists", self.search.shortlists)
+            report.routes, report.wide_route = choose_routes(self.search, self.rng)
+
+        audience_items = self._sample(len(keys), N_AUDIENCES)
+        stored, audience_scores = self._pass_over_users(report, users, audience_items)
+        if is_large[0]:
+            report.stored_recall = self._stored_recall(stored)
+        report.audience_candidates, report.audience_recall = self._audience_size(
+            audience_items, audience_scores
+        )
+        write_part(folder, "stored", stored)
+        faiss.write_index(items.index, str(folder / ITEM_INDEX))
+        faiss.write_index(users.index, str(folder / USER_INDEX))
+        (folder / REPORT).write_text(report.model_dump_json(indent=2), "utf-8")
+        write_manifest(folder, self.bundle.manifest)
+
+    def _is_large(self, n_rows: int) -> bool:
+        return n_rows >= MIN_ROWS and n_rows * self.scorer.blend.width > self.flat_limit
+
+    def _sample(self, n_rows: int, count: int) -> Ints:
+        return np.sort(self.rng.permutation(n_rows)[:count])
+
+    def _pass_over_users(
+        self, report: SearchReport, index: IndexBuilder, audience_items: Ints
+    ) -> tuple[TopItems, Floats]:
+        """Index every user, and return their lists and their scores for `audience_items`."""
+        depth = HEAD if self.n_users > MANY_USERS else POOL
+        self.search.report = _deepened(report, depth) if report.routes else None
+        recommender, options = Recommender(self.catalogue), ListOptions(k=depth)
+        shape = (self.n_users, depth)
+        stored = TopItems(np.full(shape, -1, np.int32), np.zeros(shape, np.float32))
+        audience_keys = self.scorer.keys.take(audience_items)
+        audience_scores = np.zeros((self.n_users, len(audience_items)), np.float32)
+        for start in range(0, self.n_users, BATCH):
+            users = range(start, min(start + BATCH, self.n_users))
+            seekers = [seeker_of(self.scorer, self.bundle.histories[user]) for user in users]
+            vectors = np.stack([seeker.query.vector for seeker in seekers])
+            index.add(vectors)
+            audience_scores[start : users.stop] = vectors @ audience_keys.T
+            lists = recommender.search_for(seekers, options)
+            for user, seeker, (items, scores) in zip(users, seekers, lists, strict=True):
+                stored.items[user, : len(items)], stored.scores[user, : len(items)] = items, scores
+                audience_scores[user] += seeker.query.boost_table(len(self.catalogue))[
+                    audience_items
+                ]
+        return stored, audience_scores
+
+    def _stored_recall(self, stored: TopItems) -> float:
+        users = self._sample(self.n_users, 1_000)
+        histories = (self.bundle.histories[user] for user in users.tolist())
+        exact = rank_exactly(self.scorer, histories, 10, self.bundle.hidden)
+        return share_found([best for best, _ in exact], list(stored.items[users, :10]), 10)
+
+    def _audience_size(self, items: Ints, scores: Floats) -> tuple[int, float]:
+        """The fewest candidates that hold the exact top 10 users, or the most that we allow."""
+        barred = {item: barred_users(self.search, item) for item in items.tolist()}
+        exact = [
+            top_k(np.where(is_barred, -np.inf, column), 10).items
+            for is_barred, column in zip(barred.values(), scores.T, strict=True)
+        ]
+        for count in AUDIENCE_LADDER:
+            found = [
+                audience_candidates(self.search, self.scorer, item, count, is_barred)
+                for item, is_barred in barred.items()
+            ]
+            if (recall := share_found(exact, found, 10)) >= RECALL:
+                break
+        return count, recall
+
+
+def _deepened(report: SearchReport, depth: int) -> SearchReport:
+    """The same routes, with as many more candidates as a longer head needs."""
+    deeper = report.model_copy(update={"head": depth}, deep=True)
+    for route in (*deeper.routes, deeper.wide_route):
+        if route is not None:
+            route.n_indexed = route.n_indexed * depth // HEAD
+            route.n_shortlisted = route.n_shortlisted * depth // HEAD
+    return deeper

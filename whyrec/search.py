@@ -1,0 +1,267 @@
+"""Candidates for the top of a list, found without scoring the whole catalogue.
+
+They come from two sources. The FAISS index finds the items whose keys suit the user vector.
+*Shortlists* hold, for each item, the others whose score it raises most, co-liked term included.
+`whyrec.indexing` measures how many to take from each. Callers score the candidates exactly.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from whyrec.arrays import Flags, Floats, Ints
+from whyrec.bundle import Bundle
+from whyrec.history import History
+from whyrec.ranking import Ranked, rounding_margin, top_k
+from whyrec.scoring import Query
+
+REPORT, ITEM_INDEX, USER_INDEX = "search.json", "items.faiss", "users.faiss"
+HEAD = 20
+N_POPULAR = 2_000
+MAX_DISLIKES = 5
+"""More than this, or dislikes alone, turn a query too far from those that were measured."""
+MAX_PASSED_OVER = 2_048
+"""The most results that an index search reads past because they are seen, excluded or hidden."""
+
+
+class Route(BaseModel):
+    """How many candidates to take from each source, for histories from some length up."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    min_length: int = 0
+    n_indexed: int
+    n_shortlisted: int
+    recall: float = Field(default=0, description="The measured share of the exact top 10.")
+
+    @property
+    def is_scan(self) -> bool:
+        return not self.n_indexed + self.n_shortlisted
+
+
+class SearchReport(BaseModel):
+    """`search.json`: what indexing chose, and what it measured."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    item_index: str = Field(description="`Flat`, or a FAISS factory string after a projection.")
+    user_index: str
+    head: int = Field(default=HEAD, description="How far down a list candidates are trusted.")
+    routes: list[Route] = Field(default=[], description="By length. Empty for a flat, exact index.")
+    wide_route: Route | None = Field(default=None, description="For dislikes and added items.")
+    stored_recall: float = Field(
+        default=1, description="The stored lists' share of the exact top 10."
+    )
+    audience_candidates: int = Field(
+        default=0, description="How many users each source puts forward."
+    )
+    audience_recall: float = 1
+
+
+@dataclass(frozen=True)
+class TopItems:
+    """A row of items and scores for each user (stored lists) or each item (shortlists)."""
+
+    items: Ints
+    scores: Floats
+
+
+class Seeker(NamedTuple):
+    """Someone to find items for, and the items that they must not be given."""
+
+    history: History
+    query: Query
+    left_out: Ints
+    is_usual: bool = True
+    """Whether the query is the history's own, as were those that the routes were measured on."""
+
+
+def highest(scores: Floats, count: int) -> Ints:
+    """The positions of up to `count` of the highest positive scores, in no order."""
+    positions = np.flatnonzero(scores > 0)
+    if len(positions) <= count:
+        return positions
+    return positions[np.argpartition(scores[positions], -count)[-count:]]
+
+
+def _trained(items: Ints, hidden: Flags) -> Ints:
+    return items[items < len(hidden)]
+
+
+class Search:
+    """A bundle's indices, shortlists and stored lists. Each is opened when it is first needed."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle = bundle
+
+    @cached_property
+    def report(self) -> SearchReport | None:
+        if REPORT not in self.bundle.manifest.checksums:
+            return None
+        return SearchReport.model_validate_json((self.bundle.folder / REPORT).read_bytes())
+
+    @property
+    def head(self) -> int:
+        return HEAD if self.report is None else self.report.head
+
+    @cached_property
+    def item_index(self) -> Any:
+        return self._open_index(ITEM_INDEX)
+
+    @cached_property
+    def user_index(self) -> Any:
+        return self._open_index(USER_INDEX)
+
+    @cached_property
+    def stored(self) -> TopItems | None:
+        return self.bundle.part("stored", TopItems) if self.bundle.has_part("stored") else None
+
+    @cached_property
+    def shortlists(self) -> TopItems:
+        """A small catalogue has none of its own, and makes do with the co-liked items."""
+        if self.bundle.has_part("shortlists"):
+            return self.bundle.part("shortlists", TopItems)
+        vectors = self.bundle.scorer.vectors
+        return TopItems(vectors.neighbour_items, vectors.neighbour_scores)
+
+    @cached_property
+    def popular(self) -> Ranked:
+        """The list for an empty history, without the items that the bundle hides."""
+        scorer = self.bundle.scorer
+        scores = scorer.scores(scorer.query(History.of()), np.arange(scorer.n_items))
+        return top_k(np.where(self.bundle.hidden, -np.inf, scores), N_POPULAR)
+
+    def stored_list(self, user_index: int) -> Ranked | None:
+        if self.stored is None:
+            return None
+        items, scores = self.stored.items[user_index], self.stored.scores[user_index]
+        return (
+            Ranked(items, scores)
+            if items[-1] >= 0
+            else Ranked(items[items >= 0], scores[items >= 0])
+        )
+
+    def known_list(self, history: History) -> Ranked | None:
+        """The list of an empty history, or of a trained user's that has not changed since."""
+        if history.user_index is None:
+            return None if len(history) else self.popular
+        trained = self.bundle.histories[history.user_index]
+        is_unchanged = all(
+            getattr(history, name).tobytes() == getattr(trained, name).tobytes()
+            for name in ("items", "kinds", "strengths", "times")
+        )
+        return self.stored_list(history.user_index) if is_unchanged else None
+
+    def candidates(self, seekers: Sequence[Seeker], hidden: Flags) -> list[Ints | None]:
+        """For each seeker, eligible items that hold the head of their list, or None: scan.
+
+        Only trained items are searched, and `hidden` has a flag for each of those.
+        """
+        if self.report is None or not seekers:
+            return [None] * len(seekers)
+        if not self.report.routes:
+            return self._exact_candidates(seekers, hidden)
+        n_listed = len(self.bundle.hidden) - np.count_nonzero(self.bundle.hidden)
+        is_much_hidden = bool(len(hidden) - np.count_nonzero(hidden) < 0.75 * n_listed)
+        routes = [self._route(self.report, seeker, is_much_hidden) for seeker in seekers]
+        return self.follow(routes, seekers, hidden)
+
+    def follow(
+        self, routes: Sequence[Route | None], seekers: Sequence[Seeker], hidden: Flags
+    ) -> list[Ints | None]:
+        indexed = self._indexed(
+            seekers, [route.n_indexed if route else 0 for route in routes], hidden
+        )
+        found: list[Ints | None] = []
+        for route, seeker, hits in zip(routes, seekers, indexed, strict=True):
+            if route is None or route.is_scan or (route.n_indexed and hits is None):
+                found.append(None)
+                continue
+            items = self._shortlisted(seeker, route.n_shortlisted, hidden)
+            if hits is not None:
+                items = np.union1d(items, hits[0])
+            if seeker.left_out is not seeker.history.items:
+                # Seen items may be eligible, and no item is on its own shortlist.
+                own = _trained(np.setdiff1d(seeker.history.items, seeker.left_out), hidden)
+                items = np.union1d(items, own[~hidden[own]])
+            found.append(items if len(items) >= max(route.n_indexed, route.n_shortlisted) else None)
+        return found
+
+    def _route(self, report: SearchReport, seeker: Seeker, is_much_hidden: bool) -> Route | None:
+        history, n_met = seeker.history, seeker.history.n_met
+        n_excluded = len(seeker.left_out) - len(history)
+        if n_excluded > 5 * HEAD or len(history) - n_met > (MAX_DISLIKES if n_met else 0):
+            return None
+        has_added = history.items.max(initial=0) >= len(self.shortlists.items)
+        is_usual = seeker.is_usual and n_met == len(history) and not has_added
+        if not is_usual or is_much_hidden or n_excluded > HEAD:
+            return report.wide_route
+        place = bisect_right(report.routes, n_met, 1, key=lambda route: route.min_length)
+        return report.routes[place - 1]
+
+    def _shortlisted(self, seeker: Seeker, count: int, hidden: Flags) -> Ints:
+        history, lists = seeker.history, self.shortlists
+        weights = seeker.query.likings * (history.items < len(lists.items))
+        items = lists.items.take(history.items, axis=0, mode="clip").ravel()
+        pulls = lists.scores.take(history.items, axis=0, mode="clip") * weights[:, None]
+        totals = np.zeros(len(hidden), np.float32)
+        np.add.at(totals, items, pulls.ravel())
+        totals[_trained(seeker.left_out, hidden)] = 0
+        items = np.flatnonzero((totals > 0) > hidden)
+        return items[highest(totals[items], count)] if count else items[:0]
+
+    def _indexed(
+        self, seekers: Sequence[Seeker], counts: Sequence[int], hidden: Flags
+    ) -> list[tuple[Ints, Floats] | None]:
+        """Each seeker's first `count` eligible results and their scores, if there are so many."""
+        found: list[tuple[Ints, Floats] | None] = [None] * len(seekers)
+        rows = [row for row, count in enumerate(counts) if count]
+        if not rows or self.item_index is None:
+            return found
+        n_hidden = int(np.count_nonzero(hidden))
+        hidden_per_result = 2 * n_hidden / max(len(hidden) - n_hidden, 1)
+        depths = []
+        for row in rows:
+            n_passed = min(n_hidden, 16 + int(counts[row] * hidden_per_result))
+            depths.append(counts[row] + min(n_passed + len(seekers[row].left_out), MAX_PASSED_OVER))
+        vectors = np.stack([seekers[row].query.vector for row in rows])
+        results = self.item_index.search(vectors, min(max(depths), self.item_index.ntotal))
+        for row, depth, scores, items in zip(rows, depths, *results, strict=True):
+            barred = hidden.copy()
+            barred[_trained(seekers[row].left_out, hidden)] = True
+            # FAISS pads with -1, which would index the last item.
+            kept = np.flatnonzero((items >= 0)[:depth] & ~barred[items[:depth]])[: counts[row]]
+            if len(kept) == counts[row]:
+                found[row] = items[kept], scores[kept]
+        return found
+
+    def _exact_candidates(self, seekers: Sequence[Seeker], hidden: Flags) -> list[Ints | None]:
+        """With a flat index nothing is missed: an item below its results needs a boost to enter."""
+        found: list[Ints | None] = []
+        indexed = self._indexed(seekers, [3 * HEAD] * len(seekers), hidden)
+        for seeker, hits in zip(seekers, indexed, strict=True):
+            if hits is None:
+                found.append(None)
+                continue
+            items, scores = hits
+            boosts = seeker.query.boost_table(len(hidden))
+            cut = np.partition(scores + boosts[items], -HEAD)[-HEAD]
+            boost_needed = cut - scores[-1] - rounding_margin(scores)
+            is_candidate = (boosts >= boost_needed) > hidden
+            is_candidate[items] = True
+            is_candidate[_trained(seeker.left_out, hidden)] = False
+            found.append(np.flatnonzero(is_candidate) if boost_needed > 0 else None)
+        return found
+
+    def _open_index(self, name: str) -> Any:
+        if name not in self.bundle.manifest.checksums or find_spec("faiss") is None:
+            return None
+        import faiss
+
+        return faiss.read_index(str(self.bundle.folder / name), faiss.IO_FLAG_MMAP_IFC)
