@@ -136,8 +136,10 @@ def _labels(table: Table) -> pl.Series:
 
 
 def _like_threshold(table: Table, ratings: pl.Series) -> float:
-    # A few mistyped ratings must not stretch the scale.
-    highest = ratings.quantile(0.99, "higher" if len(ratings) < 200 else "lower") or 0
+    # A few mistyped ratings, far above the rest, must not stretch the scale.
+    highest, usual = ratings.quantile(1) or 0, ratings.quantile(0.99, "lower") or 0
+    if ratings.count() >= 20 and highest >= 2 * usual > 0:
+        highest = usual
     bottom = min(ratings.quantile(0.01, "lower") or 0, 0)
     is_own_top = highest in (2, 3, 6, 7) or highest > 100
     top = highest if is_own_top else next(top for top in (1, 5, 10, 20, 100) if highest <= top)

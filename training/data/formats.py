@@ -56,8 +56,9 @@ def read_table(
 
 def _tidy(table: Table) -> None:
     cells = pl.exclude(LINE)
-    stripped = cells.str.strip_chars()
-    table.frame = table.frame.with_columns(pl.when(stripped != "").then(stripped).name.keep())
+    for column in table.frame.select(cells):
+        if column.str.contains(r"^\s|\s$|^$").any():
+            table.add(**{column.name: column.str.strip_chars().replace("", None)})
     table.skip(pl.all_horizontal(cells.is_null()), "empty rows")
     if (spare := str(len(table.names))) in table.frame:
         table.skip(pl.col(spare).is_not_null(), "more cells than there are columns")
@@ -154,13 +155,12 @@ def _is_header(
     first: list[str], rest: Sequence[list[str]], layout: Layout, options: ReadOptions
 ) -> bool:
     """Whether a row that lacks the needed names is a header all the same."""
+    if any(map(_NUMBER.fullmatch, first)):
+        return False
     columns = list(zip(first, *rest, strict=False))
-    if rest and any(
-        top.strip() and not _NUMBER.fullmatch(top) and all(map(_NUMBER.fullmatch, below))
-        for top, *below in columns
-    ):
+    if rest and any(top.strip() and all(map(_NUMBER.fullmatch, below)) for top, *below in columns):
         return True
-    if any(_NUMBER.fullmatch(top) or (top.strip() and top in below) for top, *below in columns):
+    if any(top.strip() and top in below for top, *below in columns):
         return False
     by_position = all(options.columns.get(role, "").isdecimal() for role in layout.needed)
     return not by_position or n_roles_named(first, layout.needed, ReadOptions()) > 0

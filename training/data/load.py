@@ -38,16 +38,17 @@ def load_dataset(data: Path, options: ReadOptions, live: LiveRows | None = None)
         like_threshold=train.options.like_threshold if "rating" in train.table else None
     )
 
-    frames = {main: pl.concat([file_events(train, live, now), live_events(live, now)])}
+    arrived = live_events(live, now)
+    frames = {main: pl.concat([file_events(train, live, now), arrived])}
     frames |= {name: file_events(events, live, now) for name, events in held.items()}
     if live.events or live.undos or live.edits or live.deletions:
         summary.notes.append(
             f"From the service: {len(live.events):,} events, {len(live.undos):,} undos, "
             f"{len(live.edits):,} item edits and {len(live.deletions):,} deleted users."
         )
-    known = [frame for name, frame in frames.items() if name != "test"]
-    user_ids = _distinct([frame["user"] for frame in known])
-    met_ids = _distinct([frame["item"] for frame in known])
+    known = [table for name, table in tables.items() if name != "test"]
+    user_ids = _distinct([arrived["user"], *(table.distinct("user") for table in known)])
+    met_ids = _distinct([arrived["item"], *(table.distinct("item") for table in known)])
 
     details = items_in_events(train, options, with_facts="items" not in paths)
     if "items" in paths:
@@ -111,7 +112,7 @@ def load_dataset(data: Path, options: ReadOptions, live: LiveRows | None = None)
 
 
 def _distinct(columns: list[pl.Series]) -> pl.Series:
-    return pl.concat([column.unique() for column in columns]).unique().sort()
+    return pl.concat(columns).unique().sort()
 
 
 def _extended(ids: pl.Series, more: pl.Series) -> pl.Series:

@@ -26,6 +26,7 @@ class Table:
     """None for a format whose numbers are not spelled by a locale."""
     roles: dict[Role, int] = field(default_factory=dict)
     summary: FileSummary = field(init=False)
+    _distinct: dict[str, pl.Series] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.summary = FileSummary(path=printable(str(self.path)), n_rows=len(self.frame))
@@ -39,7 +40,15 @@ class Table:
     def name(self, role: Role) -> str:
         return self.names[self.roles[role]]
 
+    def distinct(self, role: Role) -> pl.Series:
+        """The column's different values, kept until it changes since finding them is slow."""
+        column = self[role]
+        if column.name not in self._distinct:
+            self._distinct[column.name] = column.unique().drop_nulls()
+        return self._distinct[column.name]
+
     def add(self, **columns: pl.Series | pl.Expr) -> None:
+        self._distinct = {name: ids for name, ids in self._distinct.items() if name not in columns}
         self.frame = self.frame.with_columns(**columns)
 
     def skip(self, rows: pl.Series | pl.Expr, reason: str) -> None:
@@ -50,7 +59,7 @@ class Table:
         if n_rows := int(mask.sum()):
             lines = self.frame[LINE].filter(mask).head(N_LINES_SHOWN).to_list()
             self.summary.skipped.append(Skipped(reason=reason, n_rows=n_rows, first_lines=lines))
-            self.frame = self.frame.filter(~mask)
+            self.frame, self._distinct = self.frame.filter(~mask), {}
 
     def note(self, text: str) -> None:
         self.summary.notes.append(text)

@@ -4,6 +4,7 @@ import csv
 import gzip
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import charset_normalizer
@@ -85,14 +86,12 @@ def read_cells(data: bytes, separator: str, first_line: int, width: int) -> pl.D
     schema = {str(n): pl.String for n in range(width)}
     if separator == "::":
         return _read_strictly(data.replace(b"::", b"\x1f"), _UNIT_SEPARATOR, first_line, schema)
-    is_padded = f'{separator} "'.encode() in data or (
-        separator == " " and (b"  " in data or b"\n " in data or data.startswith(b" "))
-    )
-    if not is_padded:
-        try:
-            return _read_strictly(data, separator, first_line, schema)
-        except pl.exceptions.ComputeError:
-            pass  # Polars refuses a stray quote, as in `7" nail`, which people's files do hold.
+    # Polars reads neither a stray quote, as in `7" nail`, nor spaces that pad the separators.
+    if not (separator == " " and (b"  " in data or b"\n " in data or data.startswith(b" "))):
+        with suppress(pl.exceptions.ComputeError):
+            cells = _read_strictly(data, separator, first_line, schema)
+            if b' "' not in data or not any(cells[n].str.contains('^ +"').any() for n in schema):
+                return cells
     rows = (
         (*(row + [None] * width)[:width], line)
         for line, row in _rows(data.decode().removesuffix("\n").split("\n"), separator)

@@ -22,7 +22,7 @@ _UNIT = r"\s*(?:\p{L}+\.?|/\s*\d+|%)$"
 def read_ids(table: Table, role: Role, what: str) -> None:
     """Settle the role's column as ids, and skip the rows that have none."""
     column = str(table.roles[role])
-    distinct = table[role].drop_nulls().unique()
+    distinct = table.distinct(role)
     ids = distinct.filter(~distinct.is_in(_NULLS + _NULLS_AMONG_NUMBERS))
     is_numeric = bool(ids.str.contains(r"^-?\d+(\.0+)?$").all())
     nulls = _NULLS + _NULLS_AMONG_NUMBERS * is_numeric

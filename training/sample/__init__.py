@@ -75,7 +75,8 @@ def _sharing(lists: list[list[str]]) -> Floats:
     values = sorted({value for each in lists for value in each})
     has = np.array([[value in each for value in values] for each in lists], dtype=float)
     has /= np.linalg.norm(has, axis=1, keepdims=True)
-    return has @ has.T
+    sharing: Floats = has @ has.T
+    return sharing
 
 
 def _ratings(films: list[Film]) -> Iterator[tuple[int, int, float, int]]:
