@@ -12,6 +12,7 @@ from training.dataset import Interactions, Inventory
 from whyrec.arrays import offsets_of
 from whyrec.bundle import Listing, write_part, write_texts
 from whyrec.errors import TrainingError
+from whyrec.filters import Numbers
 from whyrec.history import Likers
 from whyrec.manifest import Manifest, write_manifest
 
@@ -35,6 +36,9 @@ def write_bundle(
         "histories": rows.by_user(inventory.n_users),
         "likers": Likers(offsets_of(likes.items, inventory.n_items), likers),
     }
+    if inventory.numbers:
+        from_data["numbers"] = Numbers(np.array(list(inventory.numbers.values())))
+        write_texts(folder, "numbers", list(inventory.numbers))
     for name, part in {**from_data, **parts}.items():
         write_part(folder, name, part)
     write_texts(folder, "users", inventory.user_ids)

@@ -1,0 +1,1 @@
+"""KGAT, ripple attention and SIGformer, behind one interface."""

@@ -1,0 +1,109 @@
+"""Every training setting. None means that `train` chooses; `training.recipes` has the presets."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+ModelName = Literal["kgat", "ripple", "sigformer"]
+Aggregator = Literal["bi-interaction", "gcn", "graphsage"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class ModelSettings(Section):
+    """What the three models and their training loop share."""
+
+    objective: Literal["softmax", "pairwise", "click"] = Field(
+        "softmax", description="The served score's softmax, the papers' BPR, or ripple's clicks."
+    )
+    dimension: int | None = Field(None, ge=2, le=1024, description="The embeddings' width.")
+    temperature: float | None = Field(None, gt=0, description="Divides cosines in the softmax.")
+    epochs: int | None = Field(None, ge=1, description="The most passes; unset, by data size.")
+    batch_users: int | None = Field(None, ge=1, description="Unset, as many as fit `step_edges`.")
+    step_edges: int = Field(200_000, ge=1, description="The most feedback edges in one step.")
+    hidden_share: float = Field(0.3, ge=0, lt=1, description="Edges hidden as a step's targets.")
+    learning_rate: float = Field(0.04, gt=0, description="Adam's, for embeddings.")
+    matrix_pace: float = Field(0.1, ge=0, description="Matrices learn at this share of that rate.")
+    beta2: float = Field(0.99, gt=0, lt=1, description="Adam's decay of squared gradients.")
+    schedule: Literal["cosine", "constant"] = Field("cosine", description="Of the learning rate.")
+    l2: float = Field(0.0, ge=0, description="The penalty on the embeddings that a step scores.")
+    negatives: int = Field(1024, ge=1, description="Items sampled for the softmax's denominator.")
+    hardness: float = Field(1.0, gt=0, description="Above 1, hard negatives count for more.")
+    beta: float | None = Field(None, description="How a negative edge counts as a target.")
+    min_entity_degree: int = Field(2, ge=1, description="Entities with fewer facts are left out.")
+    check_every: int = Field(20, ge=1, description="Epochs between looks at validation.")
+    patience: int = Field(3, ge=1, description="Looks without a gain before training stops.")
+    x: dict[str, float] = {}
+
+
+class KGATSettings(ModelSettings):
+    objective: Literal["softmax", "pairwise"] = Field("softmax", description="Or the paper's BPR.")
+    aggregator: Aggregator = Field("bi-interaction", description="How a node takes in messages.")
+    depth: int = Field(1, ge=1, le=4, description="Layers.")
+    taper: bool = Field(False, description="Halve the width at each layer after the first.")
+    dropout: float = Field(0.0, ge=0, lt=1, description="On each layer's output.")
+    transr: bool = Field(True, description="Train the graph loss.")
+    attention: bool = Field(True, description="False gives every edge of a node the same weight.")
+    graph_batch: int = Field(1024, ge=1, description="Facts in a step's graph loss.")
+    graph_weight: float = Field(0.1, ge=0, description="The graph loss's weight.")
+    attention_every: int = Field(10, ge=1, description="Steps between refreshes of attention.")
+
+
+class RippleSettings(ModelSettings):
+    objective: Literal["softmax", "click"] = Field("softmax", description="Or the paper's clicks.")
+    hops: int = Field(2, ge=1, le=8, description="Ripple sets per query.")
+    set_size: int = Field(8, ge=1, le=256, description="Facts per ripple set.")
+    lambda2: float = Field(0.01, ge=0, description="The weight of the loss on facts.")
+    co_liked: int = Field(8, ge=0, description="Co-liked items among an item's facts.")
+
+
+class SIGformerSettings(ModelSettings):
+    objective: Literal["softmax", "pairwise"] = Field("softmax", description="Or the paper's BPR.")
+    depth: int = Field(1, ge=1, le=6, description="Layers.")
+    walk_length: int = Field(2, ge=1, le=6, description="Edges in the walks that find keys.")
+    gamma: float = Field(0.2, description="The negative graph's weight in the Laplacian.")
+    eigenvectors: int = Field(16, ge=1, description="The spectral encoding's width.")
+    spectral_encoding: bool = Field(True, description="Use P_s.")
+    path_encoding: bool = Field(True, description="Use P_p.")
+    negative_edges: bool = Field(True, description="False drops tried and disliked items.")
+
+
+class SpectrumSettings(Section):
+    """SIGformer's closed-form part. `train` searches those that the user does not set."""
+
+    enabled: bool = Field(True, description="Export the spectrum as part of SIGformer's block.")
+    rank: int = Field(256, ge=1, le=4096, description="Singular vectors kept.")
+    user_exponent: float = Field(0.45, description="a: how much an active user's row is damped.")
+    item_exponent: float = Field(0.3, description="b: how much a popular item's column is.")
+    negative_weight: float = Field(0.25, description="c: a negative edge's entry in the matrix.")
+    fact_weight: float = Field(0.5, ge=0, description="An entity's entries in the matrix.")
+    shrinkage: float = Field(1.0, gt=0, description="lambda: how fast weak directions fade.")
+    key_exponent: float = Field(0.5, description="g, as a share of b.")
+    tried_weight: float = Field(0.25, description="A tried item's weight in a history.")
+
+
+class BlendSettings(Section):
+    popularity: bool = Field(True, description="Give popularity its own terms.")
+    neighbours: int = Field(100, ge=0, le=1000, description="Co-liked items kept per item.")
+    by_length: bool = Field(True, description="Let weights vary with the length of the history.")
+    dislike_strength: float = Field(0.3, ge=0, description="delta: how far a dislike pushes.")
+    time: bool = Field(True, description="Let old feedback fade, where rows have times.")
+
+
+class Settings(Section):
+    recipe: Literal["default", "paper"] = Field("default", description="The preset to start from.")
+    models: tuple[ModelName, ...] = Field(
+        ("kgat", "ripple", "sigformer"), min_length=1, description="The models to train."
+    )
+    kgat: KGATSettings = KGATSettings()
+    ripple: RippleSettings = RippleSettings()
+    sigformer: SIGformerSettings = SIGformerSettings()
+    spectrum: SpectrumSettings = SpectrumSettings()
+    blend: BlendSettings = BlendSettings()
+    checkpoint_seconds: float = Field(30, ge=0, description="Time between checkpoints.")
+
+    @property
+    def has_spectrum(self) -> bool:
+        return self.spectrum.enabled and "sigformer" in self.models

@@ -1,0 +1,63 @@
+"""What one fit learns from and is judged by, on the training device."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from training.dataset import Holdout, Interactions, Inventory
+from training.facts import Facts
+from training.feedback import Feedback
+from training.sparse import Edges
+from training.validation import Validation
+from whyrec.arrays import Floats
+from whyrec.blend import Fade
+from whyrec.scoring import faded
+
+
+@dataclass(frozen=True)
+class Task:
+    inventory: Inventory
+    rows: Interactions
+    valid: Holdout | None
+    repeats: bool
+    device: torch.device
+    fade: Fade | None = None
+
+    @cached_property
+    def feedback(self) -> Feedback:
+        return Feedback.of(self.rows, self.inventory.n_users, self.inventory.n_items, self.device)
+
+    @cached_property
+    def validation(self) -> Validation | None:
+        if self.valid is None or not self.valid.targets.is_like.any():
+            return None
+        hidden = torch.as_tensor(self.inventory.hidden, device=self.device)
+        weights = None if self.fade is None else _faded_weights(self.valid.history, self.fade)
+        return Validation.of(self.valid, self.inventory.n_users, hidden, self.repeats, weights)
+
+    @cached_property
+    def fact_rows(self) -> Edges:
+        """An edge from each node with several facts to each item that it is a fact of."""
+        edges = Facts.of(self.inventory.graph, self.inventory.n_items, 2, self.device).edges
+        pairs = (edges.rows * edges.n_columns + edges.columns)[
+            edges.columns < self.inventory.n_items
+        ]
+        pairs = pairs.unique_consecutive()
+        rows, items = pairs // edges.n_columns, pairs % edges.n_columns
+        return Edges(rows, items, edges.n_rows, self.inventory.n_items)
+
+    @cached_property
+    def is_cold(self) -> Tensor:
+        """`[n_items]`, true for an item with no feedback."""
+        return self.feedback.item_counts == 0
+
+
+def _faded_weights(rows: Interactions, fade: Fade) -> Floats:
+    """`Scorer.weights`, for all users at once."""
+    latest = np.full(rows.users.max(initial=0) + 1, np.nan)
+    np.fmax.at(latest, rows.users, rows.times)
+    kept = faded(latest[rows.users] - rows.times, fade)
+    return np.where(np.isnan(latest[rows.users]), rows.strengths, rows.strengths * kept)

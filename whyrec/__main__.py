@@ -1,0 +1,4 @@
+from whyrec.cli import main
+
+if __name__ == "__main__":
+    main()
