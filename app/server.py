@@ -35,15 +35,16 @@ def serve(
     # Read when NumPy and FAISS are imported. Requests and workers supply the parallelism.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     settings = Settings.load(**flags)
+    family, address = _resolve(host)
+    is_local = ip_address(address).is_loopback
+    if not (is_local or settings.api_key or settings.open):
+        raise SettingsError(
+            f"On {host}, other machines could read every user's history. Set WHYREC_API_KEY, "
+            "or pass --open if the network is yours alone."
+        )
     with ExitStack() as stack, suppress(KeyboardInterrupt):
-        listener = stack.enter_context(_bind(host, port))
-        address, port = listener.getsockname()[:2]
-        is_local = ip_address(address).is_loopback
-        if not (is_local or settings.api_key or settings.open):
-            raise SettingsError(
-                f"On {host}, other machines could read every user's history. Set WHYREC_API_KEY, "
-                "or pass --open if the network is yours alone."
-            )
+        listener = stack.enter_context(socket.socket(family, proto=socket.IPPROTO_TCP))
+        port = _bind(listener, address, port)
         _check(artifacts, settings)
         if workers > 1:
             folder = stack.enter_context(TemporaryDirectory(prefix="whyrec-metrics-"))
@@ -94,18 +95,21 @@ def _check(artifacts: Path, settings: Settings) -> None:
         open_current(artifacts)
 
 
-def _bind(host: str, port: int) -> socket.socket:
-    """A socket that accepts no connection until a worker is ready to listen on it."""
+def _resolve(host: str) -> tuple[socket.AddressFamily, str]:
+    """IPv4 where the name has both kinds of address."""
     try:
-        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        family, kind, protocol, _, address = min(found, key=lambda entry: entry[0])
-        with ExitStack() as stack:
-            listener = stack.enter_context(socket.socket(family, kind, protocol))
-            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            listener.bind(address)
-            stack.pop_all()
-    except (OSError, UnicodeError) as error:
+        return min((found[0], str(found[4][0])) for found in socket.getaddrinfo(host, None))
+    except (OSError, UnicodeError):
+        raise SettingsError(f"--host {host!r} is neither an address nor a known name.") from None
+
+
+def _bind(listener: socket.socket, address: str, port: int) -> int:
+    """Take the port, and return its number. No connection is accepted until a worker listens."""
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((address, port))
+    except OSError as error:
         raise SettingsError(
-            f"Cannot listen on {host}:{port}: {error}. Choose another --port or --host."
+            f"Cannot listen on {address}:{port}: {error.strerror}. Choose another --port or --host."
         ) from None
-    return listener
+    return int(listener.getsockname()[1])

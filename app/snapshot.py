@@ -9,6 +9,7 @@ from whyrec.explain import Explainer, Templates
 from whyrec.history import History
 from whyrec.live.archive import Position
 from whyrec.live.mirror import Mirror
+from whyrec.new_items import vectors_from_facts
 from whyrec.recommender import Recommender
 
 
@@ -33,8 +34,7 @@ class Snapshot:
         """Use every part of a new model once, so no request waits for it or finds it broken."""
         snapshot = cls(Catalogue(bundle), mirror, templates)
         history, last = History.of([0]), snapshot.catalogue.n_trained - 1
-        bundle.users.index("")
-        len(bundle.histories)
+        vectors_from_facts(bundle, [[("", "")]])
         snapshot.explainer.explain("", history, last)
         click_probabilities(bundle, snapshot.catalogue.scorer, history, np.array([last]))
         return snapshot

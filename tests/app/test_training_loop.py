@@ -1,0 +1,135 @@
+"""Live data through training runs, failures and rollbacks: nothing lost, nothing counted twice."""
+
+import shutil
+from contextlib import closing
+
+import pytest
+
+from tests.support.server import eventually
+from tests.support.shop import ITEMS, history, listed, make_shop, metric, ok, running, send
+from training.live import read_live
+from whyrec.feedback import Kind
+from whyrec.live.archive import Archive
+from whyrec.live.offline import LiveView
+from whyrec.live.store import open_store
+from whyrec.versions import current_version, switch_to, version_folder
+
+
+@pytest.fixture(autouse=True)
+def same_store_as_the_service(store_settings, monkeypatch):
+    monkeypatch.setenv("WHYREC_REDIS_URL", store_settings.get("redis_url", ""))
+
+
+def retrain(artifacts):
+    """A nightly run from the same files, with the same vectors, that adds the live events."""
+    rows, position = read_live(artifacts)
+    live = [(e.user, e.item, Kind(e.kind).name.lower(), e.time) for e in rows.events]
+    return make_shop(artifacts, more_feedback=live, live=position).version
+
+
+def serving(http, version):
+    eventually(lambda: ok(http.get("/model"))["version"] == version)
+
+
+def stored_users(artifacts):
+    with closing(open_store(artifacts)) as store:
+        return {user for users in store.users() for user in users}
+
+
+def scores(http, user):
+    entries = ok(http.get(f"/recommend/{user}"))["items"]
+    return {entry["item"]: pytest.approx(entry["score"], abs=1e-4) for entry in entries}
+
+
+def test_nightly_runs_and_rollbacks_keep_every_event_once(http, artifacts):
+    versions = [current_version(artifacts)]
+    for _ in range(2):
+        for user in ("1", "ada"):
+            send(http, user, listed(http, user)[0])
+        expected = [(history(http, user), scores(http, user)) for user in ("1", "ada")]
+        versions.append(retrain(artifacts))
+        eventually(lambda: not stored_users(artifacts))
+    versions.append(retrain(artifacts))
+    for version in reversed(versions):
+        switch_to(artifacts, version)
+        serving(http, version)
+        assert [(history(http, user), scores(http, user)) for user in ("1", "ada")] == expected
+        with LiveView(artifacts) as view:
+            assert (len(view.history("1")), len(dict(view.histories())["ada"])) == (10, 2)
+
+
+def test_events_that_arrive_during_training_stay_in_the_store(http, artifacts):
+    send(http, "ada", "1")
+    send(http, "bob", "1")
+    _, position = read_live(artifacts)
+    send(http, "ada", "2")
+    make_shop(artifacts, more_feedback=[("ada", "1", "like"), ("bob", "1", "like")], live=position)
+    eventually(lambda: stored_users(artifacts) == {"ada"})
+    assert history(http, "ada") == {"1": "like", "2": "like"}
+    assert len(read_live(artifacts)[0].events) == 3
+
+
+def test_runs_that_are_never_served_trim_nothing(http, artifacts, tmp_path):
+    send(http, "ada", "unheard of")
+    read_live(artifacts)
+    rows, _ = read_live(artifacts)
+    assert [(event.user, event.item) for event in rows.events] == [("ada", "unheard of")]
+    side = shutil.copytree(artifacts, tmp_path / "side")
+    send(http, "bob", "1")
+    _, position = read_live(side)
+    serving(http, make_shop(artifacts, live=position | {"run": position["run"] + 1}).version)
+    assert stored_users(artifacts) == {"ada", "bob"}
+
+
+def test_training_gets_edits_undos_and_deletions(http, artifacts):
+    send(http, "1", "2", "undo", timestamp=1.7e9)
+    ok(http.put("/items/new", json={"facts": [{"relation": "year", "tail": 1995}]}))
+    ok(http.put("/items/new", json={"title": "New"}))
+    ok(http.delete("/users/2"))
+    rows, _ = read_live(artifacts)
+    assert rows.undos == [("1", "2", 1.7e9)]
+    assert (rows.edits["new"].title, rows.edits["new"].facts) == ("New", (("year", "1995"),))
+    assert list(rows.deletions) == ["2"]
+
+
+def test_deletion_purges_everything_and_holds_in_every_version(http, artifacts):
+    first = current_version(artifacts)
+    send(http, "ada", "café")
+    learned = retrain(artifacts)
+    serving(http, learned)
+    send(http, "ada", "2")
+    listed(http, "ada")
+    ok(http.delete("/users/ada"))
+    with closing(Archive(artifacts)) as archive:
+        assert (archive.all_events(), stored_users(artifacts)) == ([], set())
+    assert not any("café".encode() in file.read_bytes() for file in (artifacts / "live").iterdir())
+    with LiveView(artifacts) as view:
+        assert "ada" not in dict(view.histories())
+    send(http, "ada", "3")
+    later = retrain(artifacts)
+    eventually(lambda: not stored_users(artifacts))
+    for version in (later, learned, first):
+        switch_to(artifacts, version)
+        serving(http, version)
+        assert history(http, "ada") == {"3": "like"}
+
+
+def test_a_switch_gives_no_old_answer_and_a_damaged_model_is_refused(artifacts, store_settings):
+    good = current_version(artifacts)
+    damaged = make_shop(artifacts, seed=1).version
+    (version_folder(artifacts, damaged) / "vectors.keys.npy").write_bytes(b"\0" * 99)
+    switch_to(artifacts, good)
+    with running(artifacts, **store_settings) as http:
+        before, refused = ok(http.get("/recommend/1")), metric(http, "whyrec_models_refused_total")
+        switch_to(artifacts, damaged)
+        eventually(lambda: metric(http, "whyrec_models_refused_total") > refused)
+        assert ok(http.get("/recommend/1")) == before
+        ok(http.put(f"/items/{ITEMS[0]}", json={"hidden": True}))
+        serving(http, version := make_shop(artifacts, seed=2).version)
+        shutil.rmtree(version_folder(artifacts, version))
+        after = ok(http.get("/recommend/1?k=100&explain=true&diversity=0.1"))
+        assert ok(http.get("/recommend/1"))["model"] == after["model"] == version
+        assert ITEMS[0] not in [entry["item"] for entry in after["items"]]
+        for path in ("/items?q=film", "/audience/2", "/similar/2?filter=genre:genre 1"):
+            ok(http.get(path))
+        ok(http.put("/items/new", json={"facts": [{"relation": "genre", "tail": "genre 1"}]}))
