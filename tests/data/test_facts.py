@@ -142,3 +142,24 @@ def test_ids_that_do_not_match_between_tables_get_a_warning(tmp_path):
     _, items, kg = load(tmp_path, files).summary.files
     assert "such as '0', '1'; it has 'A0', 'A1'" in items.warnings[0]
     assert "No fact is about an item: heads look like 'm0'" in kg.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        "ref,name\n0,Mug\n1,Book\n",
+        "item_id,item\n0,Mug\n1,Book\n",
+        "id,sku,name\n8,0,Mug\n9,1,Book\n",
+        "0,Mug\n1,Book\n",
+    ],
+)
+def test_the_items_key_is_the_column_that_holds_the_ids(tmp_path, items):
+    inventory = load(tmp_path, {"ratings.csv": RATINGS, "items.csv": items}).inventory
+    assert (inventory.item_ids, inventory.titles) == (["0", "1"], ["Mug", "Book"])
+
+
+def test_two_columns_that_hold_the_ids_need_a_flag(tmp_path):
+    files = {"ratings.csv": RATINGS, "items.csv": "id,sku,name\n0,1,Book\n1,0,Mug\n"}
+    with pytest.raises(DataError, match="--column item_key=NAME"):
+        load(tmp_path, files)
+    assert load(tmp_path, files, columns={"item_key": "sku"}).inventory.titles == ["Mug", "Book"]

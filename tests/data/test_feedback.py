@@ -25,6 +25,7 @@ def one_user(column, values, separator=","):
         ("rating", [4, 10], [-10, 3]),
         ("rating", ["4 stars"], ["1 star"]),
         ("rating", ["4,5"], ["3,0"]),
+        ("rating", ["Like"], ["skipped"]),
         ("label", [1, "TRUE", "yes"], [0, -1, "false"]),
         ("event", ["View", "add_to_cart", "purchase", "like"], ["skip"]),
     ],
@@ -65,7 +66,7 @@ def test_unknown_event_names_are_likes_until_mapped(tmp_path):
     text = one_user("event", ["view", "Shared", "ping"])
     dataset = load(tmp_path, text)
     assert dataset.rows.is_like.all()
-    assert "'Shared' (1 row" in dataset.summary.text()
+    assert "'Shared' (1)" in dataset.summary.text()
     assert "--event 'Shared=view'" in dataset.summary.text()
     mapped = load(tmp_path, text, event_names={"shared": "cart", "ping": "ignore"})
     assert mapped.rows.strengths.tolist() == pytest.approx([0.4, 0.7])

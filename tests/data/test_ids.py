@@ -76,3 +76,10 @@ def test_unusable_ids_are_skipped_and_never_reach_the_terminal(tmp_path):
     assert list(skipped(dataset).values()) == [[3, 4]]
     assert "\\x1b[2Jx" in dataset.summary.text()
     assert "\x1b" not in dataset.summary.text()
+
+
+@pytest.mark.parametrize(
+    ("item", "encoding"), [("✅café", "utf-8"), ("½①", "utf-8"), ("é¿", "cp1252")]
+)
+def test_odd_looking_text_does_not_change_the_encoding(tmp_path, item, encoding):
+    assert load(tmp_path, f"user,item\n1,{item}\n".encode(encoding)).inventory.item_ids == [item]

@@ -23,7 +23,7 @@ def _names(nouns: str) -> str:
     return " ".join(noun + end for noun in nouns.split() for end in ("name", "title"))
 
 
-_ITEM_IDS = f"item iid sku stockcode asin isbn {_ids(_ITEMS)}"
+_ITEM_IDS = f"item iid sku lineitemsku stockcode asin isbn {_ids(_ITEMS)}"
 _TIERS: dict[Role, tuple[str, ...]] = {
     "user": (
         f"user uid custid {_ids(_USERS)}",
@@ -41,14 +41,18 @@ _TIERS: dict[Role, tuple[str, ...]] = {
         "feedback feedbacktype activity",
         "type",
     ),
-    "quantity": ("quantity qty", "orderquantity quantityordered units", "count plays playcount"),
+    "quantity": (
+        "quantity qty",
+        "orderquantity quantityordered lineitemquantity units",
+        "count plays playcount",
+    ),
     "time": (
         "timestamp",
         "datetime eventtime eventtimestamp timestampms timems unixtime unixreviewtime ts",
         "date eventdate invoicedate orderdate purchasedate transactiondate reviewdate tdat",
         "time createdat created ratedat occurredat purchasedat orderedat",
     ),
-    "title": ("title", _names(_ITEMS), "name", _ITEMS, "description"),
+    "title": ("title", f"lineitemname {_names(_ITEMS)}", "name", _ITEMS, "description"),
     "hidden": ("hidden ishidden",),
     "head": ("head headid h subject source", _ITEM_IDS),
     "relation": ("relation relationid r predicate rel relationship property",),

@@ -7,7 +7,7 @@ import polars as pl
 
 from training.data.columns import INTERACTIONS, folded
 from training.data.formats import USER_LISTS, read_table
-from training.data.options import ReadOptions
+from training.data.options import ReadOptions, Role
 from training.data.table import Table
 from training.data.times import read_times
 from training.data.values import read_ids, read_numbers, read_truths
@@ -32,10 +32,11 @@ _SPELLINGS = {
     "cart": "addtocart addedtocart addcart addtobasket basket wishlist addtowishlist",
     "click": "clicked",
     "view": "viewed pv pageview viewitem productview detail watch watched play played read",
-    "skip": "skipped",
+    "skip": "skipped removefromcart",
     "return": "returned refund refunded",
 }
 _EVENT_NAMES = {name: ours for ours, names in _SPELLINGS.items() for name in (ours, *names.split())}
+_VERDICTS: tuple[Role, ...] = ("rating", "label")
 _MEANING = pl.Enum([*EVENT_MEANINGS, "return", "ignore"])
 
 
@@ -54,6 +55,7 @@ def read_events(path: Path, options: ReadOptions, train: Events | None = None) -
     table = read_table(path, INTERACTIONS, options, has_user_lists=has_user_lists)
     if not table.has_header and "rating" in table and "rating" not in options.columns:
         _name_third_column(table, options)
+    _name_worded_verdicts(table)
     read_ids(table, "user", "user")
     read_ids(table, "item", "item")
     if train is None:
@@ -81,11 +83,19 @@ def _name_third_column(table: Table, options: ReadOptions) -> None:
     is_text = numbers.count() < table["rating"].count() / 2
     is_time = (table["rating"].str.contains(r"\d") if is_text else numbers > 1e7).all()
     if is_time or is_text:
-        del table.summary.columns["rating"]
-        column = table.roles.pop("rating")
+        column = table.release("rating")
         if is_time and "time" in table:
             table.assign("rating", table.roles["time"])
         table.assign("time" if is_time else "event", column)
+
+
+def _name_worded_verdicts(table: Table) -> None:
+    """A rating or label column that says `like` and `dislike` holds event names."""
+    for role in _VERDICTS:
+        if role in table and "event" not in table:
+            words = table[role].head(1000).drop_nulls().unique()
+            if len(words) and all(folded(word) in _EVENT_NAMES for word in words):
+                table.assign("event", table.release(role))
 
 
 def _meaning(name: str) -> pl.Expr:
@@ -160,7 +170,7 @@ def _event_meanings(table: Table, options: ReadOptions) -> pl.Series:
     counts = counts.sort(["count", "name"], descending=[True, False])
     meanings = {name: known.get(folded(name)) for name in counts["name"]}
     if unknown := [(name, count) for name, count in counts.rows() if meanings[name] is None]:
-        listed = ", ".join(f"{name[:40]!r} ({count:,} rows)" for name, count in unknown[:10])
+        listed = ", ".join(f"{name[:40]!r} ({count:,})" for name, count in unknown[:10])
         more = f" and {len(unknown) - 10:,} more" if len(unknown) > 10 else ""
         table.summary.warnings.append(
             f"Unknown event names count as likes: {listed}{more}. Map each with a flag such as "

@@ -27,6 +27,15 @@ def read_table(
     path: Path, layout: Layout, options: ReadOptions, *, has_user_lists: bool | None = None
 ) -> Table:
     """Read a file and choose its columns. `has_user_lists` is None where the file has to tell."""
+    table = open_table(path, layout, options, has_user_lists=has_user_lists)
+    if not table.roles:
+        table.choose_columns(layout, options)
+    return table
+
+
+def open_table(
+    path: Path, layout: Layout, options: ReadOptions, *, has_user_lists: bool | None = None
+) -> Table:
     suffix = plain_name(path).suffix
     try:
         if suffix == ".parquet":
@@ -50,7 +59,6 @@ def read_table(
         reason = str(error).partition("\n")[0][:200]
         raise DataError(f"{path} cannot be read as a {suffix} file: {reason!r}") from None
     _tidy(table)
-    table.choose_columns(layout, options)
     return table
 
 
@@ -129,7 +137,7 @@ def _named_header(rows: Rows, layout: Layout, options: ReadOptions) -> tuple[int
     width = max((_filled_width(row) for _, row in rows), default=0)
     full = (line for line, row in rows if sum(bool(cell.strip()) for cell in row) == width > 2)
     last = next(full, N_HEAD_LINES)
-    above = [(line, row) for line, row in named if line <= last]
+    above = [(line, row) for line, row in named if line <= last and not _NUMBER.fullmatch(row[0])]
     return max(above, key=lambda pair: sum(map(bool, pair[1])), default=None)
 
 

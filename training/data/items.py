@@ -7,12 +7,12 @@ from typing import Self
 
 import polars as pl
 
-from training.data.columns import ITEMS
+from training.data.columns import ITEMS, candidates
 from training.data.events import Events
-from training.data.formats import read_table
+from training.data.formats import open_table
 from training.data.item_columns import FACT_SCHEMA, facts_of_columns, plain_text
 from training.data.live_rows import ItemEdit
-from training.data.options import ReadOptions
+from training.data.options import ReadOptions, Role
 from training.data.table import Table
 from training.data.values import read_ids, read_truths
 
@@ -40,8 +40,12 @@ class ItemDetails:
 
 def read_items(path: Path, options: ReadOptions, train: Events) -> tuple[Table, ItemDetails]:
     named_alike = {"item": train.table.name("item")} if train.table.has_header else {}
-    options = options.model_copy(update={"columns": options.columns | named_alike})
-    table = read_table(path, ITEMS, options)
+    hinted = options.model_copy(update={"columns": options.columns | named_alike})
+    table = open_table(path, ITEMS, hinted)
+    may_match = table.has_header and "item_key" not in options.columns
+    if may_match and (key := _matching_column(table, train.table.distinct("item"), hinted)):
+        hinted = options.model_copy(update={"columns": options.columns | key})
+    table.choose_columns(ITEMS, hinted)
     if not table.has_header and len(table.names) == 3:
         table.names[2] = "genres" if table.separator == "::" else "category"
     read_ids(table, "item_key", "item")
@@ -62,6 +66,23 @@ def read_items(path: Path, options: ReadOptions, train: Events) -> tuple[Table, 
     )
     facts = facts_of_columns(table, items, table.other_columns(options), options)
     return table, ItemDetails(details.cast(_DETAILS), facts)
+
+
+def _matching_column(table: Table, met: pl.Series, options: ReadOptions) -> dict[Role, str]:
+    """The one column that holds the interactions' item ids, where names alone do not find it."""
+
+    def n_matches(column: int) -> int:
+        return int(met.is_in(table.frame[str(column)].drop_nulls().implode()).sum())
+
+    named = candidates("item_key", table.names, options)
+    matching = [n for n in named if n_matches(n)] or [
+        n
+        for n, name in enumerate(table.names)
+        if name
+        and n_matches(n) > len(met) / 2
+        and table.frame[str(n)].n_unique() > len(table.frame) / 2
+    ]
+    return {"item_key": table.names[matching[0]]} if len(matching) == 1 else {}
 
 
 def _hidden(table: Table) -> pl.Series:
@@ -91,14 +112,17 @@ def items_in_events(events: Events, options: ReadOptions, *, with_facts: bool) -
             pl.len(), *(pl.col(str(n)).drop_nulls().n_unique() for n in others)
         )
         repeated = n_values.filter(pl.col("len") > 1)
-        own = [n for n in others if (repeated[str(n)] <= 1).sum() >= 0.98 * len(repeated) > 0]
+        filled = [n for n in others if table.frame[str(n)].count() > len(table.frame) / 2]
+        own = [n for n in filled if (repeated[str(n)] <= 1).sum() >= 0.98 * len(repeated) > 0]
         if own:
             rows = table.frame
             table.frame = rows.unique([item, *map(str, own)], keep="first", maintain_order=True)
             facts = facts_of_columns(table, table["item"], own, options)
             table.frame = rows
         others = [n for n in others if n not in own]
-    if unused := [table.names[n] for n in others if table.frame[str(n)].count()]:
+    if unused := [
+        table.names[n] or f"column {n + 1}" for n in others if table.frame[str(n)].count()
+    ]:
         table.note(f"Columns not used: {', '.join(unused)}.")
     return ItemDetails(details, facts)
 

@@ -89,6 +89,10 @@ class Table:
         self.roles[role] = column
         self.summary.columns[role] = self.names[column]
 
+    def release(self, role: Role) -> int:
+        del self.summary.columns[role]
+        return self.roles.pop(role)
+
     def choose_columns(self, layout: Layout, options: ReadOptions) -> None:
         for role in (*layout.needed, *layout.optional):
             wanted = options.columns.get(role, "")

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import math
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,6 +17,7 @@ from whyrec.errors import DataError
 LINE = "line"
 SEPARATORS = (",", "\t", ";", "::", "|", " ")
 N_HEAD_LINES = 60
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HEAD_BYTES = 2**20
 _UNIT_SEPARATOR = "\x1f"
 
@@ -24,15 +26,14 @@ def read_utf8(path: Path, encoding: str | None) -> tuple[bytes, str]:
     """The file's text as UTF-8 with plain line ends, and the encoding that it was saved in."""
     data = _read_bytes(path)
     if encoding is None:
-        match = charset_normalizer.from_bytes(
-            data, cp_isolation=["utf_8", "utf_16", "cp1252"]
-        ).best()
-        if match is None:
+        # Ids are not prose, so how odd a text looks must not count: the first to decode wins.
+        matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
+        if not matches:
             raise DataError(
                 f"{path} is not text in UTF-8, UTF-16 or Windows-1252. "
                 "If it is in another encoding, name that with --encoding."
             )
-        encoding = match.encoding
+        encoding = min((match.encoding for match in matches), key=_ENCODINGS.index)
     try:
         data = data.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeError as error:
