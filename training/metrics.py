@@ -1,4 +1,6 @@
-"""Ranking measures, per user, from which of a list's places are hits."""
+"""Ranking measures, per user, from which of a list's places are hits; and click measures."""
+
+from typing import Literal
 
 import numpy as np
 
@@ -6,6 +8,8 @@ from whyrec.arrays import Flags, Floats, Ints
 
 K = 20
 """The list length by which whyrec chooses settings and that it reports first."""
+LEAST_FOR_INTERVAL = 20
+SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 def recall(hits: Flags, n_targets: Ints) -> Floats:
@@ -31,3 +35,22 @@ def ndcg(hits: Flags, n_targets: Ints) -> Floats:
         hits @ discounts / discounts.cumsum()[np.minimum(n_targets, len(discounts)) - 1]
     )
     return shares
+
+
+def margin(values: Floats) -> float | None:
+    """Half the width of the mean's 95% confidence interval; None where values are too few for one."""
+    if len(values) < LEAST_FOR_INTERVAL:
+        return None
+    return float(1.96 * values.std(ddof=1) / np.sqrt(len(values)))
+
+
+def auc(scores: Floats, labels: Flags) -> float:
+    """The chance that a positive outscores a negative, with ties counting half."""
+    negatives, positives = np.sort(scores[~labels]), scores[labels]
+    beaten = sum(np.searchsorted(negatives, positives, side).sum() for side in SIDES)
+    return float(beaten / (2 * len(positives) * len(negatives)))
+
+
+def log_loss(probabilities: Floats, labels: Flags) -> float:
+    of_label = np.where(labels, probabilities, 1 - probabilities)
+    return float(-np.log(of_label.clip(min=1e-12)).mean())

@@ -1,0 +1,87 @@
+"""Runs of the real `whyrec train` on one thread, measured, and kept so that none is made twice."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from whyrec import versions
+
+DATA = Path(__file__).parents[2] / "shared" / "data"
+WHYREC = Path(sysconfig.get_path("scripts")) / "whyrec"
+THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
+RSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
+
+
+@dataclass(frozen=True)
+class Run:
+    data: Path
+    flags: tuple[str, ...]
+    seed: int
+    folder: Path
+
+    @property
+    def artifacts(self) -> Path:
+        return self.folder / "artifacts"
+
+    def result(self) -> dict[str, Any]:
+        """`cpu_seconds`, `peak_bytes`, the manifest's `metrics`, the `curves` and, for a run with
+        sampled negatives, the `click` figures of every test user."""
+        kept = self.folder / "result.json"
+        if not kept.exists() or json.loads(kept.read_text())["flags"] != list(self.flags):
+            shutil.rmtree(self.folder, ignore_errors=True)
+            self.folder.mkdir(parents=True)
+            kept.write_text(json.dumps(self._measure(), indent=1))
+        result: dict[str, Any] = json.loads(kept.read_text())
+        return result
+
+    def _measure(self) -> dict[str, Any]:
+        options = ["--out", self.artifacts, "--seed", self.seed, "--device", "cpu", "--force"]
+        cpu_seconds, peak_bytes = self._whyrec("train", *options, *self.flags)
+        bundle = versions.open_current(self.artifacts)
+        result = {
+            "flags": self.flags,
+            "cpu_seconds": cpu_seconds,
+            "peak_bytes": peak_bytes,
+            "metrics": bundle.manifest.metrics,
+            "curves": json.loads((bundle.folder / "figures.json").read_bytes())["curves"],
+        }
+        if "sampled" in self.flags:
+            self._whyrec("evaluate", "--artifacts", self.artifacts, "--task", "click", "--json")
+            result["click"] = json.loads((self.folder / "evaluate.out").read_bytes())["click"]
+        print(f"{self.folder.name}: {cpu_seconds:.0f} s, {result['metrics']}", file=sys.stderr)
+        return result
+
+    def _whyrec(self, command: str, *arguments: object) -> tuple[float, int]:
+        """CPU seconds, user plus system with children, and the largest process's peak memory."""
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("WHYREC_")}
+        log = self.folder / f"{command}.log"
+        with (self.folder / f"{command}.out").open("w") as out, log.open("w") as errors:
+            process = subprocess.Popen(
+                [WHYREC, command, self.data, *map(str, arguments)],
+                stdout=out,
+                stderr=errors,
+                env=environment | dict.fromkeys(THREAD_LIMITS, "1"),
+            )
+            _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            raise SystemExit(f"whyrec {command} failed; {log} ends:\n{log.read_text()[-1500:]}")
+        return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * RSS_UNIT_BYTES
+
+
+def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """As Markdown. A table with no rows is left out."""
+    if rows:
+        lines = [f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *rows]]
+        print(f"### {title}\n", *lines, "", sep="\n", flush=True)
+
+
+def figures_text(values: Sequence[float], digits: int = 4) -> str:
+    return " / ".join(f"{value:.{digits}f}".replace("0.", ".", abs(value) < 1) for value in values)

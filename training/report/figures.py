@@ -1,0 +1,136 @@
+"""`figures.json`: every figure of the report, and what `whyrec evaluate --json` prints."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+import orjson
+from pydantic import BaseModel, ConfigDict
+
+from training.metrics import margin
+from whyrec.arrays import Floats
+from whyrec.errors import BundleError
+
+FIGURES = "figures.json"
+FORMAT_VERSION = 1
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Estimate(Record):
+    """A mean over users. Its 95% confidence interval is `value` plus or minus `margin`."""
+
+    value: float
+    margin: float | None
+
+    @classmethod
+    def of(cls, per_user: Floats) -> Self:
+        return cls(value=float(per_user.mean()), margin=margin(per_user))
+
+    @property
+    def sign(self) -> int:
+        """Zero when the interval holds zero."""
+        if self.margin is None or abs(self.value) <= self.margin:
+            return 0
+        return 1 if self.value > 0 else -1
+
+
+class Quality(Record):
+    """One ranker's figures for one set of users."""
+
+    measures: dict[str, Estimate]
+    """Under names such as `recall@20`."""
+    coverage: float
+    """The share of the listable items that are in somebody's top 20."""
+    not_liked: Estimate | None
+    """The share of a user's held-out items that they did not like which are in their top 20."""
+
+
+class Group(Record):
+    """Users whose history length is in one range."""
+
+    history: str
+    n_users: int
+    whyrec: Quality
+    popularity: Quality
+
+
+class ListedItem(Record):
+    item: str
+    title: str | None
+    share: float
+    """Of the users, those with the item in their top 20."""
+
+
+class Ranking(Record):
+    split: Literal["test", "valid"]
+    n_users: int
+    n_eligible_users: int
+    """More than `n_users` when those are a sample."""
+    whyrec: Quality
+    popularity: Quality
+    gain: dict[str, Estimate]
+    """whyrec's figure less popularity's, paired by user."""
+    groups: list[Group]
+    most_listed: list[ListedItem]
+
+
+class Blocks(Record):
+    """Each block alone, the blend and popularity, on the same users."""
+
+    n_users: int
+    rankers: dict[str, Quality]
+
+
+class ClickQuality(Record):
+    n_users: int
+    n_rows: int
+    auc: float
+    accuracy: float
+    log_loss: float
+
+
+class Clicks(Record):
+    n_eligible_users: int
+    relative: bool
+    """The probabilities were calibrated on sampled negatives, so only their order holds."""
+    all_users: ClickQuality
+    users_with_a_like: ClickQuality | None
+
+
+class TrainingCurve(Record):
+    epochs: list[int]
+    losses: list[float]
+    quality: list[float]
+    best_epoch: int
+    step_seconds: float
+
+
+class Comparison(Record):
+    """whyrec against a rival, or against itself without one input, on the same users."""
+
+    question: str
+    answer: str
+    rival: str
+    quality: Quality | None = None
+    gain: dict[str, Estimate] = {}
+
+
+class Figures(Record):
+    format_version: int = FORMAT_VERSION
+    model: str = ""
+    notes: list[str]
+    ranking: Ranking | None = None
+    blocks: Blocks | None = None
+    click: Clicks | None = None
+    curves: dict[str, TrainingCurve] = {}
+    comparisons: dict[str, Comparison] = {}
+
+
+def read_figures(folder: Path) -> Figures:
+    path = folder / FIGURES
+    fields = orjson.loads(path.read_bytes()) if path.is_file() else {}
+    if fields.get("format_version") != FORMAT_VERSION:
+        raise BundleError(f"{folder} holds no figures that this whyrec can read. Train again.")
+    return Figures.model_validate(fields)

@@ -1,0 +1,146 @@
+"""From lists and click probabilities to the figures of the report."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from typing import Literal
+
+import numpy as np
+
+from training import metrics
+from training.calibration import labelled_items
+from training.dataset import Holdout
+from training.evaluation import KS, MEASURES, Outcome, among, pair_codes
+from training.report.figures import (
+    ClickQuality,
+    Clicks,
+    Estimate,
+    Group,
+    ListedItem,
+    Quality,
+    Ranking,
+)
+from whyrec.arrays import Flags, Floats, Ints
+from whyrec.feedback import Kind
+from whyrec.history import History
+
+GROUP_EDGES = (0, 1, 5, 15, 50, 150)
+N_MOST_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Meter:
+    """What figures depend on besides the lists."""
+
+    item_ids: Sequence[str]
+    titles: Sequence[str | None]
+    hidden: Flags
+    sampled_negatives: bool
+    """Then a held-out row that is not a like says nothing of the user's taste."""
+
+    def quality(self, outcome: Outcome, ks: Sequence[int] = (metrics.K,)) -> Quality:
+        critics = outcome[outcome.n_unwanted > 0]
+        not_liked = metrics.recall(critics.unwanted[:, : metrics.K], critics.n_unwanted)
+        return Quality(
+            measures={
+                f"{measure}@{k}": Estimate.of(outcome.per_user(measure, k))
+                for measure in MEASURES
+                for k in ks
+            },
+            coverage=np.count_nonzero(self._listings(outcome)) / max((~self.hidden).sum(), 1),
+            not_liked=None if self.sampled_negatives or not critics else Estimate.of(not_liked),
+        )
+
+    def ranking(
+        self, split: Literal["test", "valid"], ours: Outcome, popular: Outcome, n_eligible: int
+    ) -> Ranking:
+        groups = [
+            Group(
+                history=_range_name(least, limit),
+                n_users=int(members.sum()),
+                whyrec=self.quality(ours[members]),
+                popularity=self.quality(popular[members]),
+            )
+            for least, limit in pairwise([*GROUP_EDGES, np.inf])
+            if (members := (least <= ours.history_lengths) & (ours.history_lengths < limit)).any()
+        ]
+        shares = self._listings(ours) / len(ours)
+        return Ranking(
+            split=split,
+            n_users=len(ours),
+            n_eligible_users=n_eligible,
+            whyrec=self.quality(ours, KS),
+            popularity=self.quality(popular, KS),
+            gain=paired_gain(ours, popular),
+            groups=groups,
+            most_listed=[
+                ListedItem(item=self.item_ids[item], title=self.titles[item], share=shares[item])
+                for item in np.argsort(-shares, kind="stable")[:N_MOST_LISTED]
+                if shares[item]
+            ],
+        )
+
+    def _listings(self, outcome: Outcome) -> Ints:
+        """How many of the top-20 lists hold each item."""
+        items = outcome.lists[:, : metrics.K]
+        return np.bincount(items[items >= 0], minlength=len(self.hidden))
+
+
+def _range_name(least: float, limit: float) -> str:
+    if limit == np.inf:
+        return f"{least} or more"
+    return f"{least} to {limit - 1}" if least else "none"
+
+
+def paired_gain(ours: Outcome, theirs: Outcome) -> dict[str, Estimate]:
+    return {
+        f"{measure}@{metrics.K}": Estimate.of(ours.per_user(measure) - theirs.per_user(measure))
+        for measure in ("recall", "ndcg")
+    }
+
+
+def click_figures(
+    predict: Callable[[History, Ints], Floats],
+    holdout: Holdout,
+    n_items: int,
+    *,
+    repeats: bool,
+    relative: bool,
+    most_users: int | None = None,
+) -> Clicks | None:
+    """None unless the holdout has both labels on items that the model knows."""
+    rows = holdout.targets[holdout.targets.items < n_items]
+    if not repeats:
+        met = np.sort(pair_codes(holdout.history.users, holdout.history.items))
+        rows = rows[~among(pair_codes(rows.users, rows.items), met)]
+    if rows.is_like.all() or not rows.is_like.any():
+        return None
+    everyone, with_a_like = [], []
+    users = labelled_items(Holdout(holdout.history, rows), n_items)
+    for history, items, liked in islice(users, most_users):
+        everyone.append((predict(history, items), liked))
+        if (history.kinds == Kind.LIKE.value).any():
+            with_a_like.append(everyone[-1])
+    if (overall := _click_quality(everyone)) is None:
+        return None
+    return Clicks(
+        n_eligible_users=len(np.unique(rows.users)),
+        relative=relative,
+        all_users=overall,
+        users_with_a_like=_click_quality(with_a_like),
+    )
+
+
+def _click_quality(users: list[tuple[Floats, Flags]]) -> ClickQuality | None:
+    if not users:
+        return None
+    chances, labels = map(np.concatenate, zip(*users, strict=True))
+    if labels.all() or not labels.any():
+        return None
+    return ClickQuality(
+        n_users=len(users),
+        n_rows=len(labels),
+        auc=metrics.auc(chances, labels),
+        accuracy=float(np.mean((chances >= 0.5) == labels)),
+        log_loss=metrics.log_loss(chances, labels),
+    )
