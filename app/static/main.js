@@ -12,6 +12,7 @@ const SHORT_HISTORY = 12;
 const TYPING_PAUSE_MS = 150;
 
 const narrow = matchMedia("(max-width: 760px)");
+const stacked = matchMedia("(max-width: 1180px)");
 const why = $("why");
 const [askUser, askList, askWhy, askSearch] = Array.from({ length: 4 }, latestOnly);
 // `isPinned`: the visitor chose the selected item, so it stays selected while it is in the list.
@@ -36,10 +37,10 @@ const guarded = (action) => async (...values) => {
 function showHistory() {
   const { taste } = view;
   const entries = taste.entries();
-  const limit = view.wholeHistory ? Infinity : narrow.matches ? 3 : SHORT_HISTORY;
+  const limit = view.wholeHistory ? Infinity : stacked.matches ? 3 : SHORT_HISTORY;
   const rows = entries.slice(0, limit).map((entry) => historyRow(entry, taste.changes.has(entry.item), give));
   replaceRows($("history"), rows, $("history-title"));
-  $("history-title").textContent = taste.user === null ? "Your history" : `History of ${taste.user}`;
+  $("history-title").textContent = taste.user === null ? "Your history" : `History of user ${taste.user}`;
   const count = plural(entries.length, "item");
   $("history-note").textContent = taste.isStored
     ? `${count}.`
@@ -96,7 +97,7 @@ async function select(item) {
   const answer = await (taste.isStored
     ? askWhy(`explain/${encodeURIComponent(taste.user)}/${encodeURIComponent(item)}`)
     : askWhy("explain", { ...taste.lists(), item }));
-  showWhy(why, answer);
+  showWhy(why, answer, taste.entries().length > 0);
 }
 
 function refresh() {
@@ -150,7 +151,7 @@ const search = guarded(async () => {
 
 /** A few ids to try. They need the admin key, and the page works without them. */
 async function offerUsers() {
-  const { users } = await json("users?limit=5").catch(() => ({ users: [] }));
+  const { users } = await json("users?limit=4").catch(() => ({ users: [] }));
   const example = ({ user }) =>
     html("button", { type: "button", class: "chip", onclick: guarded(() => openUser(user)) }, user);
   $("examples").replaceChildren("Try", ...users.map(example));
@@ -229,10 +230,8 @@ onClick("report", async (event) => {
   URL.revokeObjectURL(href);
 });
 for (const id of ["items", "history", "found"]) walkWithArrows($(id));
-narrow.addEventListener("change", () => {
-  showHistory();
-  placeWhy();
-});
+narrow.addEventListener("change", placeWhy);
+stacked.addEventListener("change", showHistory);
 addEventListener("hashchange", guarded(followAddress));
 
 clearWhy(why);

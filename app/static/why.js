@@ -62,7 +62,7 @@ function pathsOf(paths) {
   return [html("figure", {}, html("div", { class: "scroll" }, graph.element), caption), list];
 }
 
-export function showWhy(panel, answer) {
+export function showWhy(panel, answer, hasHistory) {
   const models = Object.entries(answer.shares).map(([name, value]) => ({ label: MODEL_NAMES[name] ?? name, value }));
   const content = html(
     "div",
@@ -74,9 +74,10 @@ export function showWhy(panel, answer) {
       html("p", { class: "score" }, "score ", html("b", {}, answer.score.toFixed(3))),
     ),
     html("p", { id: "reason" }, html("bdi", {}, answer.reason)),
-    answer.note && html("p", { id: "no-path", class: "muted" }, answer.note),
+    !hasHistory && html("p", { class: "hint" }, "Like an item, or pick a user, and the paths behind each recommendation are drawn here."),
+    hasHistory && answer.note && html("p", { id: "no-path", class: "muted" }, answer.note),
     answer.paths.length > 0 && pathsOf(answer.paths),
-    html("div", { class: "splits" }, contributions(answer), bars("shares", "Score by model", models)),
+    hasHistory && html("div", { class: "splits" }, contributions(answer), bars("shares", "Score by model", models)),
   );
   panel.removeAttribute("aria-busy");
   panel.replaceChildren(content);

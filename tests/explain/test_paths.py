@@ -120,7 +120,7 @@ def test_paths_differ_from_each_other(shop):
 
     paths = explain(catalogue, "T", like="ABC")["paths"]
 
-    assert len({path["nodes"][2]["id"] for path in paths}) == len(paths) == 5
+    assert len({path["nodes"][2]["id"] for path in paths}) == len(paths) == 4
     assert {path["nodes"][1]["id"] for path in paths} == {"A", "B"}
     assert [path["weight"] for path in paths] == sorted((p["weight"] for p in paths), reverse=True)
 
@@ -226,3 +226,13 @@ def test_stored_blocks_have_no_contributions_and_still_have_paths(tmp_path):
 
     assert (answer["because"], answer["rest"], answer["score"]) == ([], 2.0, 2.0)
     assert answer["reason"] == "You liked A, also directed by Ann."
+
+
+def test_a_director_or_a_star_says_more_than_a_bit_part(shop):
+    items = ["A", "T", *map(str, range(2_000))]
+    facts = [("T", "starring", f"extra{n}") for n in range(20)] + [("A", "starring", "extra0")]
+    facts += [(item, "starring", "Star") for item in items[:20]] + directed("Ann", items[:10])
+
+    paths = explain(shop(items, facts), "T", like="A")["paths"]
+
+    assert [path["nodes"][2]["id"] for path in paths][:2] == ["Ann", "Star"]

@@ -5,9 +5,7 @@ numbers several times faster than NumPy does.
 """
 
 from bisect import bisect_left
-from collections import Counter
 from functools import cached_property
-from itertools import chain
 from typing import NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -111,10 +109,8 @@ class Links:
         first, last = self._span(node)
         if entities_only:
             first = bisect_left(self._trained.tails, self._trained.n_items, first, last)
-        found: list[Key] = [*self._trained.tails_between(first, last)]
-        if not entities_only and node in self._live:
-            found += self._live[node]
-        return found
+        live = () if entities_only else self._live.get(node, ())
+        return [*self._trained.tails_between(first, last), *live]
 
     def hops(self, head: Key, tail: Key) -> list[Hop]:
         """Every edge from one node to another."""
@@ -137,13 +133,16 @@ class Links:
                 found.append(Hop(head, tail, relation, inverse, attention))
         return found
 
-    def relation_counts(self, item: Key) -> Counter[str]:
-        """How many edges of each relation an item has."""
-        if item in self._edited:
-            return Counter(chain.from_iterable(self._live.get(item, {}).values()))
+    def facts(self, item: int) -> tuple[list[Key], list[str]]:
+        """The far end and the relation of an item's edges: a bounded number of them."""
         first, last = self._span(item)
-        rows = self._trained.relations[first : min(last, first + MAX_NEIGHBOURS)]
-        return Counter(map(self._trained.relation_names.__getitem__, rows))
+        if item in self._edited or last - first > MAX_NEIGHBOURS:
+            nodes = dict.fromkeys(self.neighbours(item))
+            hops = [hop for node in nodes for hop in self.hops(item, node)]
+            return [hop.tail for hop in hops], [hop.relation for hop in hops]
+        trained = self._trained
+        relations = map(trained.relation_names.__getitem__, trained.relations[first:last])
+        return [*trained.tails[first:last]], [*relations]
 
     def _span(self, node: Key) -> tuple[int, int]:
         if isinstance(node, str) or node < 0:

@@ -1,30 +1,38 @@
 """Routes through the facts from a history item to the explained item, and how telling each is.
 
-    quality = attention * specificity * LONGER ** (hops beyond two)
+*Specificity* falls with the route's length, with the number of edges at each node on the way, and
+with the number of facts of the last relation that the explained item has: its one director says
+more than a bit part.
 
-`attention` is x / (1 + x), where x is the geometric mean over the hops of KGAT's attention divided
-by an even split over the same edges; without KGAT, x is 1. `specificity` falls with the number of
-edges at each node on the way, and with the number of facts of the same relation that the explained
-item has: its one director says more than one of its forty actors.
+The routes from one item rank by specificity * (1 + x / (1 + x)), where x is the geometric mean
+over the hops of KGAT's attention divided by an even split of the same edges. So attention can at
+most double a route's standing. A route's *quality* is its specificity, less what it loses to the
+winner in attention: attention picks the route, and has no say in the start.
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice, pairwise
-from typing import NamedTuple
+from operator import itemgetter
+from typing import NamedTuple, TypeAlias
 
 from whyrec.arrays import Flags
 from whyrec.explain.links import Hop, Key, Links
 
 LONGER = 0.6
-CROWD_EXPONENT = 0.25
-MAX_MIDDLES = 8
-MAX_RING = 256
-MAX_CHAINS = 4
-MAX_CHAIN_SEARCHES = 6
+"""What each hop past the second keeps of a route's specificity."""
+MAX_ROUTES = 3
+OUTCLASSED = 0.25
+"""A route is dropped below this part of the most specific one from the same start."""
 WEAK = 0.1
-"""Longer chains are tried only for a start whose short routes are all below this quality."""
+"""Longer chains are tried only for a start whose short routes are all less specific than this."""
+MAX_CHAIN_SEARCHES = 6
+MAX_RING = 256
+
+Way: TypeAlias = tuple[Key, ...]
+"""The nodes between the two items."""
 
 
 class Route(NamedTuple):
@@ -38,34 +46,64 @@ class RouteFinder:
     def __init__(self, links: Links, item: int, hidden: Flags) -> None:
         self._links, self._hidden = links, hidden
         self._target = links.key(item)
-        self._near = set(links.neighbours(self._target))
-        self._n_chain_searches = MAX_CHAIN_SEARCHES if links.has_chains else 0
         self._log_items = math.log(max(len(hidden), 8) / 2)
+        nodes, relations = links.facts(self._target)
+        self._crowds = crowds = Counter(relations)
+        self._near: dict[Key, float] = {}
+        """The target's neighbours, each with the specificity of the short route through it."""
+        for node, relation in zip(nodes, relations, strict=True):
+            degree, crowd = links.degree(node), crowds[relation]
+            elsewhere = degree - 1 or 1  # One of a large cast counts if known from other items.
+            prominence = (1 + 1 / crowd) * elsewhere / (2 * elsewhere + crowd - 1)
+            value = self._rarity(degree) * prominence
+            if value > self._near.get(node, 0):
+                self._near[node] = value
+        self._n_chain_searches = MAX_CHAIN_SEARCHES if links.has_chains else 0
 
     def routes_from(self, item: int, at_least: float) -> list[Route]:
-        """Routes of one or two hops or, failing those, of up to four through entities alone."""
+        """Routes of up to four hops, or none if the quality of all would be below `at_least`."""
         if not self._near:
             return []
         start = self._links.key(item)
-        around = self._links.neighbours(start)
-        middles = self._near.intersection(around)
-        ways: list[tuple[Key, ...]] = [
-            (middle,) for middle in sorted(middles, key=self._order)[:MAX_MIDDLES]
+        ways = self._ways(start)
+        if not ways or ways[0][0] < at_least:
+            return []
+        found: list[tuple[float, float, list[Hop]]] = []
+        for specificity, way in ways:
+            if found and (specificity < found[0][0] * OUTCLASSED or len(found) == MAX_ROUTES):
+                break
+            if hops := self._hops(start, way):
+                found.append((specificity, self._attention(hops), hops))
+        if not found:
+            return []
+        found.sort(key=lambda route: -route[0] * route[1])
+        best, attended, _ = found[0]
+        return [
+            Route(min(best, value * min(attention / attended, 1)), hops)
+            for value, attention, hops in found
         ]
-        if start in self._near:
-            ways.append(())
-        routes = [route for way in ways if (route := self._route(start, way, at_least))]
-        if self._n_chain_searches and all(route.quality < WEAK for route in routes):
+
+    def _rarity(self, degree: int) -> float:
+        """1 for a node with two edges; nearly 0 for one that all items share."""
+        rest = 1 - math.log(degree / 2) / self._log_items if degree > 2 else 1
+        return rest * rest if rest > 0.05 else 0.0025
+
+    def _ways(self, start: Key) -> list[tuple[float, Way]]:
+        """What may lie between a start and the target, the most specific first."""
+        around, near = self._links.neighbours(start), self._near
+        shared = dict.fromkeys(filter(near.__contains__, around))
+        ways: list[tuple[float, Way]] = [(near[node], (node,)) for node in shared]
+        if start in near:
+            ways.append((1.0, ()))
+        if self._n_chain_searches and all(specificity < WEAK for specificity, _ in ways):
             self._n_chain_searches -= 1
-            ways = sorted(self._chains(around), key=self._specificity)
-            longer = (self._route(start, way, at_least) for way in ways[-MAX_CHAINS:])
-            routes += filter(None, longer)
-        return routes
+            for way in self._chains(around):
+                others = (LONGER * self._rarity(self._links.degree(node)) for node in way[:-1])
+                ways.append((near[way[-1]] * math.prod(others), way))
+        ways.sort(key=itemgetter(0), reverse=True)
+        return ways
 
-    def _order(self, node: Key) -> tuple[int, str]:
-        return self._links.degree(node), str(node)
-
-    def _chains(self, around: list[Key]) -> Iterator[tuple[Key, ...]]:
+    def _chains(self, around: list[Key]) -> Iterator[Way]:
         """The entities between a start and the target, where there are two or three."""
         for first, second in self._second_ring(around):
             if second in self._near:
@@ -75,10 +113,10 @@ class RouteFinder:
 
     def _second_ring(self, around: list[Key]) -> Iterator[tuple[Key, Key]]:
         links = self._links
-        entities = sorted({node for node in around if links.item(node) is None}, key=self._order)
+        entities = dict.fromkeys(node for node in around if links.item(node) is None)
         pairs = (
             (first, second)
-            for first in entities
+            for first in sorted(entities, key=links.degree)
             for second in links.neighbours(first, entities_only=True)
             if second != first
         )
@@ -89,48 +127,30 @@ class RouteFinder:
         """Entities two hops from the target, each with the most specific entity on the way."""
         return {second: first for first, second in [*self._second_ring([*self._near])][::-1]}
 
-    @cached_property
-    def _crowds(self) -> dict[str, int]:
-        return self._links.relation_counts(self._target)
-
-    def _specificity(self, way: tuple[Key, ...]) -> float:
-        """1 where every node has only two edges; nearly 0 for a node that all items share."""
-        value = LONGER ** max(len(way) - 1, 0)
-        for node in way:
-            spread = math.log(max(self._links.degree(node), 2) / 2) / self._log_items
-            value *= max(1 - spread, 0.05) ** 2
-        return value
-
-    def _route(self, start: Key, way: tuple[Key, ...], at_least: float) -> Route | None:
+    def _hops(self, start: Key, way: Way) -> list[Hop] | None:
+        """One edge per step: a relation that both items share, or else the most attended."""
         links = self._links
-        specificity = self._specificity(way)
-        if specificity < at_least or start in way or self._target in way:
+        if start in way or self._target in way:
             return None
         if len(way) == 1 and (item := links.item(way[0])) is not None and self._hidden[item]:
             return None
         choices = [links.hops(*pair) for pair in pairwise((start, *way, self._target))]
         if not all(choices):
             return None
-        hops = self._choose(choices)
+        if sum(map(len, choices)) == len(choices):
+            return [edges[0] for edges in choices]
+        shared = [[a, b] for a in choices[0] for b in choices[-1] if is_shared(a, b)]
+        if shared and len(choices) == 2:
+            return min(shared, key=lambda hops: self._crowds[hops[1].relation])
+        return [max(edges, key=lambda hop: hop.attention or 0.0) for edges in choices]
+
+    def _attention(self, hops: list[Hop]) -> float:
         lift = 1.0
         for hop in hops:
             if hop.attention is not None:
-                lift *= hop.attention * links.degree(hop.head)
+                lift *= hop.attention * self._links.degree(hop.head)
         lift **= 1 / len(hops)
-        crowd = max(self._crowds.get(hops[-1].relation, 1), 1) ** CROWD_EXPONENT
-        return Route(lift / (1 + lift) * specificity / crowd, hops)
-
-    def _choose(self, choices: list[list[Hop]]) -> list[Hop]:
-        """One edge per step: a relation that both items share, or else the most attended."""
-        if len(choices) == 2 and len(choices[0]) + len(choices[1]) > 2:
-            shared = [[a, b] for a in choices[0] for b in choices[1] if is_shared(a, b)]
-            if shared:
-                return min(shared, key=lambda hops: self._crowds.get(hops[1].relation, 1))
-        return [edges[0] if len(edges) == 1 else max(edges, key=_attention) for edges in choices]
-
-
-def _attention(hop: Hop) -> float:
-    return hop.attention or 0.0
+        return 1 + lift / (1 + lift)
 
 
 def is_shared(there: Hop, back: Hop) -> bool:

@@ -17,8 +17,8 @@ from whyrec.scoring import DISLIKE, TRIED
 PULL_EXPONENT = 2
 TRIED_PULL = 0.25
 """A customer is less convinced by an item that they did not like, however much it contributes."""
-PEOPLE_QUALITY = 0.1
-MAX_STARTS = 48
+PEOPLE_QUALITY = 0.11
+MAX_STARTS = 32
 NEGLIGIBLE = 0.05
 """A path is dropped below this part of the best path's weight."""
 REPEATED_START, REPEATED_RELATION = 0.4, 0.6

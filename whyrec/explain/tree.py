@@ -1,18 +1,15 @@
 """An explanation as text for a terminal."""
 
-from unicodedata import category
-
 from rich.console import Group, RenderableType
 from rich.text import Text
 from rich.tree import Tree
 
 from whyrec.explain.answer import Explanation, Reason
+from whyrec.terminal import printable
 
 
 def _text(words: str, style: str = "") -> Text:
-    """Names come from the data, so control characters are shown as escapes, never obeyed."""
-    shown = (repr(letter)[1:-1] if category(letter) == "Cc" else letter for letter in words)
-    return Text("".join(shown), style)
+    return Text(printable(words), style)
 
 
 def _add_path(branch: Tree, path: Reason) -> None:
