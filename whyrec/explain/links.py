@@ -5,7 +5,10 @@ numbers several times faster than NumPy does.
 """
 
 from bisect import bisect_left
+from collections import Counter
 from functools import cached_property
+from itertools import chain
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -83,7 +86,8 @@ class Links:
         self._trained = _TRAINED[bundle]
         self.has_attention = bundle.graph.attention is not None
         self.has_chains = self._trained.has_chains
-        self._edited = {self.key(item) for item in catalogue.live_facts}
+        self._live_facts = catalogue.live_facts
+        self._edits: dict[int, dict[Key, list[str]]] = {}
 
     def key(self, item: int) -> int:
         return item if item < self._trained.n_items else ~item
@@ -102,33 +106,37 @@ class Links:
     def degree(self, node: Key) -> int:
         """How many edges a node has. Trained edges that an edit replaced still count."""
         first, last = self._span(node)
-        return last - first + len(self._live.get(node, ()))
+        if not self._live_facts:
+            return last - first
+        if (item := self.item(node)) is None:
+            return last - first + self._live_counts[self.entity_name(node)]
+        return last - first + len(self._live_facts.get(item, ()))
 
     def neighbours(self, node: Key, *, entities_only: bool = False) -> list[Key]:
         """A bounded list of the nodes that `hops` may reach from here."""
         first, last = self._span(node)
         if entities_only:
             first = bisect_left(self._trained.tails, self._trained.n_items, first, last)
-        live = () if entities_only else self._live.get(node, ())
-        return [*self._trained.tails_between(first, last), *live]
+        return [*self._trained.tails_between(first, last), *(self._edit(node) or ())]
 
     def hops(self, head: Key, tail: Key) -> list[Hop]:
         """Every edge from one node to another."""
         trained, found = self._trained, []
         attention: float | None
+        edits = self._edit(head), self._edit(tail)
         if isinstance(tail, int):
             first, last = self._span(head)
             edge = bisect_left(trained.tails, tail, first, last)
             while edge < last and trained.tails[edge] == tail:
                 inverse = bool(trained.inverse[edge])
-                if (tail if inverse else head) not in self._edited:
+                if edits[inverse] is None:
                     relation = trained.relation_names[trained.relations[edge]]
                     attention = None if trained.attention is None else trained.attention[edge]
                     found.append(Hop(head, tail, relation, inverse, attention))
                 edge += 1
-        if head in self._live:
-            for relation in self._live[head].get(tail, ()):
-                inverse, means = self.item(head) is None, trained.mean_attention
+        for inverse, edit, entity in (False, edits[0], tail), (True, edits[1], head):
+            for relation in edit.get(entity, ()) if edit else ():
+                means = trained.mean_attention
                 attention = means.get((relation, inverse), means.get((None, inverse)))
                 found.append(Hop(head, tail, relation, inverse, attention))
         return found
@@ -136,7 +144,7 @@ class Links:
     def facts(self, item: int) -> tuple[list[Key], list[str]]:
         """The far end and the relation of an item's edges: a bounded number of them."""
         first, last = self._span(item)
-        if item in self._edited or last - first > MAX_NEIGHBOURS:
+        if self._edit(item) is not None or last - first > MAX_NEIGHBOURS:
             nodes = dict.fromkeys(self.neighbours(item))
             hops = [hop for node in nodes for hop in self.hops(item, node)]
             return [hop.tail for hop in hops], [hop.relation for hop in hops]
@@ -149,15 +157,20 @@ class Links:
             return 0, 0
         return self._trained.offsets[node], self._trained.offsets[node + 1]
 
+    def _edit(self, node: Key) -> dict[Key, list[str]] | None:
+        """For an item with live facts, its relations to each entity. Otherwise None."""
+        if not self._live_facts or (item := self.item(node)) not in self._live_facts:
+            return None
+        if item not in self._edits:
+            edit: dict[Key, list[str]] = {}
+            for relation, name in self._live_facts[item]:
+                row = self._catalogue.bundle.entities.index(name)
+                tail = name if row is None else self._trained.n_items + row
+                edit.setdefault(tail, []).append(relation)
+            self._edits[item] = edit
+        return self._edits[item]
+
     @cached_property
-    def _live(self) -> dict[Key, dict[Key, list[str]]]:
-        """The relations between each live item and its entities, from both ends."""
-        live: dict[Key, dict[Key, list[str]]] = {}
-        entities, n_items = self._catalogue.bundle.entities, self._trained.n_items
-        for item, facts in self._catalogue.live_facts.items():
-            head = self.key(item)
-            for relation, name in facts:
-                tail = name if (row := entities.index(name)) is None else n_items + row
-                live.setdefault(head, {}).setdefault(tail, []).append(relation)
-                live.setdefault(tail, {}).setdefault(head, []).append(relation)
-        return live
+    def _live_counts(self) -> Counter[str]:
+        """How many live facts name each entity."""
+        return Counter(map(itemgetter(1), chain.from_iterable(self._live_facts.values())))

@@ -149,7 +149,7 @@ class RouteFinder:
         for hop in hops:
             if hop.attention is not None:
                 lift *= hop.attention * self._links.degree(hop.head)
-        lift **= 1 / len(hops)
+        lift = math.pow(lift, 1 / len(hops))
         return 1 + lift / (1 + lift)
 
 
