@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from whyrec import remote
 from whyrec.reading_flags import DataArgument, with_reading_flags
 
 if TYPE_CHECKING:
@@ -41,7 +42,9 @@ SetOption = Annotated[
 def train(
     data: DataArgument,
     reading: dict[str, Any],
-    out: Annotated[Path, typer.Option(help="The artifacts folder.")] = Path("artifacts"),
+    out: Annotated[
+        str, typer.Option(metavar="DIR", help="The artifacts folder, or an s3:// URL.")
+    ] = "artifacts",
     models: ModelsOption = None,
     recipe: RecipeOption = None,
     config: ConfigOption = None,
@@ -61,11 +64,13 @@ def train(
 
     from training.pipeline import Job, run_training
 
-    if manifest := run_training(Job(data, out, options, seed, device.value, force), settings):
+    with remote.for_training(out) as folder:
+        manifest = run_training(Job(data, folder, options, seed, device.value, force), settings)
+    if manifest:
         announce(manifest, out)
 
 
-def announce(manifest: "Manifest", artifacts: Path) -> None:
+def announce(manifest: "Manifest", artifacts: str) -> None:
     from whyrec.bundle import REPORT
     from whyrec.versions import version_folder
 
@@ -73,4 +78,6 @@ def announce(manifest: "Manifest", artifacts: Path) -> None:
         values = "  ".join(f"{measure} {value:.4f}" for measure, value in figures.items())
         typer.echo(f"{name.replace('_', ', '):18}{values}")
     typer.echo(f"Published model {manifest.version}.")
-    typer.echo(f"Report: {version_folder(artifacts, manifest.version) / REPORT}")
+    typer.echo(
+        f"Report: {artifacts.rstrip('/')}/{version_folder(Path(), manifest.version) / REPORT}"
+    )

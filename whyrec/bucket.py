@@ -1,0 +1,112 @@
+"""One URL in an object store, paired with the local path that holds its copy."""
+
+import re
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+
+from whyrec.errors import DataError, SettingsError, WhyrecError
+
+
+class TransferError(WhyrecError):
+    """The object store did not answer, or refused."""
+
+
+class Bucket:
+    """Methods take a path under `local`, and act on the object at the same place under the URL."""
+
+    def __init__(self, url: str, scratch: Path) -> None:
+        self.url = re.sub(r"(?<=://)[^/]*@", "", url).rstrip("/")
+        """Without a password, for messages."""
+        try:
+            import fsspec
+
+            self._files, root = fsspec.url_to_fs(url, use_listings_cache=False)
+        except ImportError as error:
+            fix = "In the whyrec checkout, run: pip install '.[s3]'"
+            raise SettingsError(
+                f"{self.url} needs the s3 extra. {fix}"
+                if url.startswith("s3") or error.name == "fsspec"
+                else f"{self.url} cannot be opened: {error}"
+            ) from None
+        except Exception as error:
+            raise SettingsError(f"{self.url} cannot be opened: {error}") from None
+        self._root = root.rstrip("/")
+        # Readers and writers tell a file's format by its name.
+        self.local = scratch / (PurePosixPath(self._root).name.lstrip(".") or "root")
+
+    def reworded(self, message: str) -> str:
+        """A message about the local copy, as one about the URL."""
+        return message.replace(str(self.local), self.url)
+
+    def listing(self, folder: Path, kind: str = "file") -> list[Path]:
+        """What lies directly in a folder, of the kind `file` or `directory`."""
+        found = []
+        with self._failing(folder, "list"), suppress(FileNotFoundError):
+            found = self._files.ls(self._key(folder), detail=True)
+        keys = {entry["name"].rstrip("/") for entry in found if entry["type"] == kind}
+        names = {key.rpartition("/")[2] for key in keys - {self._key(folder)}}
+        return [folder / name for name in sorted(names - {"", ".", ".."})]
+
+    def read(self, path: Path) -> bytes | None:
+        with self._failing(path, "read"), suppress(FileNotFoundError):
+            return bytes(self._files.cat_file(self._key(path)))
+        return None
+
+    def modified(self, path: Path) -> float:
+        with self._failing(path, "read"):
+            return float(self._files.modified(self._key(path)).timestamp())
+
+    def get(self, path: Path, target: Path | None = None) -> None:
+        target = target or path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with self._failing(path, "read"):
+            self._files.get_file(self._key(path), str(target))
+
+    def put(self, path: Path, source: Path | None = None, *, mode: str = "overwrite") -> None:
+        """With the mode `create`, raises FileExistsError if the object is there already."""
+        with self._failing(path, "write"):
+            if not self._files.async_impl:  # Object stores have no folders; SFTP and the like do.
+                self._files.makedirs(self._key(path).rpartition("/")[0], exist_ok=True)
+            self._files.put_file(str(source or path), self._key(path), mode=mode)
+
+    def remove(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            with self._failing(path, "remove"), suppress(FileNotFoundError):
+                self._files.rm_file(self._key(path))
+
+    def check_writable(self) -> None:
+        """Fail now, and not after hours of training."""
+        self.local.mkdir()
+        probe = self.local / f".writable-{secrets.token_hex(4)}"
+        probe.touch()
+        try:
+            self.put(probe)
+        except TransferError as error:
+            raise TransferError(str(error).replace(f"/{probe.name}", "", 1)) from None
+        self.remove([probe])
+        probe.unlink()
+
+    def fetch_input(self) -> None:
+        kind = None
+        with self._failing(self.local, "read"), suppress(FileNotFoundError):
+            kind = self._files.info(self._root)["type"]
+        paths = [self.local] if kind == "file" else self.listing(self.local)
+        if not paths:
+            raise DataError(f"{self.url} is not a file, and has no file directly in it.")
+        for path in paths:
+            self.get(path)
+
+    def _key(self, path: Path) -> str:
+        return "/".join([self._root, *path.relative_to(self.local).parts])
+
+    @contextmanager
+    def _failing(self, path: Path, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except FileExistsError:
+            raise
+        except Exception as error:  # Each of fsspec's back ends raises its own library's errors.
+            cause = str(error).rstrip(".") or type(error).__name__
+            raise TransferError(f"Cannot {verb} {self.reworded(str(path))}: {cause}.") from error
