@@ -7,6 +7,7 @@ from tests.support.bundles import make_artifacts, plain_model
 from whyrec.catalogue import Catalogue, ItemEdit
 from whyrec.explain import Explainer
 from whyrec.explain.links import Links
+from whyrec.graph import FactGraph
 from whyrec.history import History
 
 
@@ -133,6 +134,10 @@ def test_paths_differ_from_each_other(shop):
             "You liked A, directed by Ann, who stars in this one.",
         ),
         (
+            [("A", "country", "Peru"), ("T", "filmed_in", "Peru")],
+            "You liked A, from Peru, and this one is filmed in it.",
+        ),
+        (
             [("A", "author", "Ann"), ("Ann", "influenced_by", "Bo"), ("T", "author", "Bo")],
             "You liked A, written by Ann, influenced by Bo, who wrote this one.",
         ),
@@ -236,3 +241,15 @@ def test_a_director_or_a_star_says_more_than_a_bit_part(shop):
     paths = explain(shop(items, facts), "T", like="A")["paths"]
 
     assert [path["nodes"][2]["id"] for path in paths][:2] == ["Ann", "Star"]
+
+
+def test_facts_between_items_and_a_hidden_item_on_the_way(shop):
+    catalogue = shop("ABT", [("A", "sequel_of", "unused")])
+    heads, tails = np.array([1, 2]), np.array([0, 1])  # B follows A, and T follows B.
+    catalogue.bundle.graph = FactGraph.of(heads, np.zeros(2, int), tails, 4)
+
+    assert texts(explain(catalogue, "T", like="B")) == ["You liked B, whose sequel is this one."]
+    assert texts(explain(catalogue, "A", like="T")) == [
+        "You liked T, the sequel of B, the sequel of this one."
+    ]
+    assert explain(catalogue.edited({"B": ItemEdit(hidden=True)}), "A", like="T")["paths"] == []

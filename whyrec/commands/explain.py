@@ -12,9 +12,9 @@ app = typer.Typer()
 def explain(
     user: Annotated[str, typer.Argument(help="A user id.")],
     item: Annotated[str, typer.Argument(help="An item id.")],
-    artifacts: Annotated[Path, typer.Option(help="The folder of trained models.")] = Path(
-        "artifacts"
-    ),
+    artifacts: Annotated[
+        str, typer.Option(metavar="DIR", help="The folder of trained models.")
+    ] = "artifacts",
     paths: Annotated[int, typer.Option(min=1, max=20, help="The most paths to show.")] = 5,
     templates: Annotated[
         Path | None, typer.Option(envvar="WHYREC_TEMPLATES", help="Your own wording, as TOML.")
@@ -25,12 +25,13 @@ def explain(
     import orjson
     from rich.console import Console
 
+    from whyrec import remote
     from whyrec.explain import Explainer, load_templates
     from whyrec.explain.tree import render
     from whyrec.live.offline import LiveView
 
     wording = load_templates(templates)
-    with LiveView(artifacts) as view:
+    with remote.for_reading(artifacts) as folder, LiveView(folder) as view:
         index, history = view.catalogue.require(item), view.history(user)
         answer = Explainer(view.catalogue, view.deleted, wording).explain(
             user, history, index, paths

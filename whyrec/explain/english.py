@@ -22,8 +22,12 @@ def _credit(forward: str, inverse: str) -> Wording:
     return Wording(f"also {forward} {{name}}", f"{forward} {{name}}", f"{inverse} {{name}}")
 
 
-def _grouping(forward: str) -> Wording:
-    return Wording(f"also {forward}", forward, "like {name}")
+def _grouping(forward: str, noun: str) -> Wording:
+    return Wording(f"also {forward}", forward, f"the {noun} of {{name}}")
+
+
+def _placing(words: str) -> Wording:
+    return Wording(f"also {words} {{name}}", f"{words} {{name}}", f"and {{name}} is {words} it")
 
 
 _KNOWN = {
@@ -39,15 +43,15 @@ _KNOWN = {
         "composer, music by": _credit("with music by", "who wrote the music for"),
         "artist, performer, creator, by": _credit("by", "who is behind"),
         "brand, maker, manufacturer, made by": _credit("made by", "who makes"),
-        "country, countries, origin, country of origin": _grouping("from {name}"),
-        "year, release year, decade": _grouping("from {name}"),
-        "language, original language": _grouping("in {name}"),
-        "genre": _grouping("in the {name} genre"),
-        "category, categories, department": _grouping("in {name}"),
-        "tag, keyword": _grouping("tagged {name}"),
-        "subject, topic, theme": _grouping("about {name}"),
-        "series, franchise, collection": _grouping("part of {name}"),
-        "price, unit price": _grouping("priced {name}"),
+        "country, countries, origin, country of origin": _grouping("from {name}", "country"),
+        "year, release year, decade": _grouping("from {name}", "year"),
+        "language, original language": _grouping("in {name}", "language"),
+        "genre": _grouping("in the {name} genre", "genre"),
+        "category, categories, department": _grouping("in {name}", "category"),
+        "tag, keyword": _grouping("tagged {name}", "tag"),
+        "subject, topic, theme": _grouping("about {name}", "subject"),
+        "series, franchise, collection": _grouping("part of {name}", "series"),
+        "price, unit price": _grouping("priced {name}", "price"),
     }.items()
     for name in names.split(", ")
 }
@@ -69,7 +73,9 @@ def _words(relation: str) -> list[str]:
 
 
 def phrase(relation: str, form: str, name: str) -> str:
-    """`form` is a field of `Wording`."""
+    """`form` is a field of `Wording`, or `alike`: `inverse` right after the same relation."""
+    if form == "alike":
+        return f"like {name}"
     if (value := value_of(relation, name)) is not None:
         measure = _measure(" ".join(_words(relation)), value)
         return f"also {measure}" if form == "shared" else measure
@@ -105,20 +111,22 @@ def _wording_of(relation: str) -> Wording:
     if known := _KNOWN.get(text) or _KNOWN.get(text.removesuffix("s")):
         return known
     if re.fullmatch(r"([^\W\d]|rel|relation)? ?\d+|", text):  # a code, such as r0 or P57
-        return _grouping("linked to {name}")
+        return _credit("linked to", "which is linked to")
     if len(words) > 1 and words[-1] == "by":
         return _credit(text, f"who has {' '.join(words[:-1])}")
     if len(words) > 1 and words[-1] == "of":
         noun = " ".join(words[:-1])
         if noun in {"part", "made", "member"}:
-            return _grouping(f"{text} {{name}}")
+            return _placing(text)
         return Wording(
             f"also the {text} {{name}}", f"the {text} {{name}}", f"whose {noun} is {{name}}"
         )
     if words[0] in _VERBS or (words[-1] in _PREPOSITIONS and words[0].endswith("s")):
-        return Wording(f"which also {text} {{name}}", f"which {text} {{name}}", "as does {name}")
+        return Wording(
+            f"which also {text} {{name}}", f"which {text} {{name}}", f"and {{name}} {text} it"
+        )
     if words[-1] in _PREPOSITIONS:
-        return _grouping(f"{text} {{name}}")
+        return _placing(text)
     return Wording(
         f"with the same {text}: {{name}}", f"whose {text} is {{name}}", f"the {text} of {{name}}"
     )

@@ -69,15 +69,18 @@ class Narrator:
     def _steps(self, hops: list[Hop], names: list[str]) -> str:
         if len(hops) == 2 and is_shared(*hops):
             return self._phrase(hops[0].relation, "shared", names[0])
-        return self._sentences.separator.format().join(
-            self._phrase(hop.relation, "inverse" if hop.inverse else "forward", name)
-            for hop, name in zip(hops, [*names, self._sentences.this.format()], strict=True)
-        )
+        phrases = []
+        for place, name in enumerate([*names, self._sentences.this.format()]):
+            hop = hops[place]
+            form = "inverse" if hop.inverse else "forward"
+            is_alike = place > 0 and is_shared(hops[place - 1], hop)
+            phrases.append(self._phrase(hop.relation, form, name, is_alike))
+        return self._sentences.separator.format().join(phrases)
 
-    def _phrase(self, relation: str, form: str, name: str) -> str:
+    def _phrase(self, relation: str, form: str, name: str, is_alike: bool = False) -> str:
         own: str | None = getattr(self._relations.get(relation), form, None)
         if own is None:
-            return phrase(relation, form, name)
+            return phrase(relation, "alike" if is_alike else form, name)
         if (value := value_of(relation, name)) is not None:
             name = value.replace("..", self._sentences.range.format())
         return own.format(name=name)
