@@ -11,7 +11,6 @@ history once the norms are fixed, so a score splits exactly over the history.
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
@@ -122,10 +121,11 @@ class Scorer:
             self._widths.sum()
         )
         self._is_stored = np.array([block.stored for block in blend.blocks], dtype=bool)
+        self._is_from_history = (~self._is_stored).astype(np.float32)
         self._mean_of_terms = np.full(
             len(blend.blocks) + 1, 1 / (len(blend.blocks) + 1), np.float32
         )
-        self._weights_at = lru_cache(maxsize=None)(self._interpolate_weights)
+        self._weights_by_length: dict[int, tuple[Floats, float, Floats]] = {}
 
     @property
     def n_items(self) -> int:
@@ -143,7 +143,7 @@ class Scorer:
         terms = self._terms(history)
         vector = terms.fixed
         blocks = vector[: len(terms.tastes)]
-        blocks += terms.tastes * terms.gains[self._block_of_column]
+        blocks += terms.tastes * terms.gains.repeat(self._widths)
         if terms.pushes is not None:
             blocks += terms.pushes.sum(axis=0)
         boosts = self._closeness.take(history.items) * (
@@ -212,24 +212,26 @@ class Scorer:
         return found
 
     def _terms(self, history: History) -> _Terms:
-        disliked = np.flatnonzero(history.kinds == DISLIKE)
+        [disliked] = (history.kinds == DISLIKE).nonzero()
         n_met = min(len(history) - len(disliked), LENGTH_KNOTS[-1])
         block_weights, neighbour_weight, fixed = self._weights_at(n_met)
         fixed = fixed.copy()
         if self.vectors.stored_users is not None and history.user_index is not None:
             stored = self.vectors.stored_users[history.user_index]
             fixed[: len(stored)] = stored * (block_weights * self._is_stored)[self._block_of_column]
-        block_weights = block_weights * ~self._is_stored
+        block_weights = block_weights * self._is_from_history
 
         weights = self.weights(history)
         pushes = None
         if len(disliked):
             weights = weights * (history.kinds != DISLIKE)
             pushes = self._pushes(history.items[disliked], block_weights)
-        is_tried = (history.kinds == TRIED)[:, None]
-        factors = np.where(is_tried, self._tried_scales.take(history.items), 1) * weights[:, None]
+        factors = weights[:, None].repeat(len(block_weights) + 1, axis=1)
+        [tried] = (history.kinds == TRIED).nonzero()
+        if len(tried):
+            factors[tried] *= self._tried_scales.take(history.items[tried])
         rows = self.history.take(history.items)
-        tastes = (factors[:, :-1].T @ rows).take(self._own_cells)
+        tastes = (factors.T @ rows).take(self._own_cells)
         gains = block_weights / self._block_norms(tastes)
         neighbour_gain = neighbour_weight / max(math.sqrt(weights @ weights), EPSILON)
         return _Terms(rows, factors, tastes, gains, neighbour_gain, disliked, pushes, fixed)
@@ -244,6 +246,12 @@ class Scorer:
         squares = np.add.reduceat(vectors * vectors, self._starts, axis=-1)
         norms: Floats = np.maximum(np.sqrt(squares), EPSILON)
         return norms
+
+    def _weights_at(self, n_met: int) -> tuple[Floats, float, Floats]:
+        # Not lru_cache, whose reference cycle would keep a replaced model's files mapped.
+        if n_met not in self._weights_by_length:
+            self._weights_by_length[n_met] = self._interpolate_weights(n_met)
+        return self._weights_by_length[n_met]
 
     def _interpolate_weights(self, n_met: int) -> tuple[Floats, float, Floats]:
         """The blocks' weights, the co-liked term's, and a vector with only popularity's."""

@@ -84,10 +84,15 @@ class Seeker(NamedTuple):
 
 def highest(scores: Floats, count: int) -> Ints:
     """The positions of up to `count` of the highest positive scores, in no order."""
-    positions = np.flatnonzero(scores > 0)
-    if len(positions) <= count:
+    [positions] = (scores > 0).nonzero()
+    n_surplus = len(positions) - count
+    if n_surplus <= 0:
         return positions
-    return positions[np.argpartition(scores[positions], -count)[-count:]]
+    return positions[scores[positions].argpartition(n_surplus - 1)[n_surplus:]]
+
+
+def _has_added(items: Ints, hidden: Flags) -> bool:
+    return bool(np.count_nonzero(items >= len(hidden)))
 
 
 def _trained(items: Ints, hidden: Flags) -> Ints:
@@ -198,7 +203,7 @@ class Search:
         n_excluded = len(seeker.left_out) - len(history)
         if n_excluded > 5 * HEAD or len(history) - n_met > (MAX_DISLIKES if n_met else 0):
             return None
-        has_added = history.items.max(initial=0) >= len(self.shortlists.items)
+        has_added = _has_added(history.items, self.bundle.hidden)
         is_usual = seeker.is_usual and n_met == len(history) and not has_added
         if not is_usual or is_much_hidden or n_excluded > HEAD:
             return report.wide_route
@@ -206,15 +211,18 @@ class Search:
         return report.routes[place - 1]
 
     def _shortlisted(self, seeker: Seeker, count: int, hidden: Flags) -> Ints:
-        history, lists = seeker.history, self.shortlists
-        weights = seeker.query.likings * (history.items < len(lists.items))
-        items = lists.items.take(history.items, axis=0, mode="clip").ravel()
-        pulls = lists.scores.take(history.items, axis=0, mode="clip") * weights[:, None]
-        totals = np.zeros(len(hidden), np.float32)
-        np.add.at(totals, items, pulls.ravel())
-        totals[_trained(seeker.left_out, hidden)] = 0
-        items = np.flatnonzero((totals > 0) > hidden)
-        return items[highest(totals[items], count)] if count else items[:0]
+        own, likings, left_out = seeker.history.items, seeker.query.likings, seeker.left_out
+        if _has_added(own, hidden):
+            own, likings = own[own < len(hidden)], likings[own < len(hidden)]
+        items = self.shortlists.items.take(own, axis=0).ravel().astype(np.intp)
+        pulls = (self.shortlists.scores.take(own, axis=0) * likings[:, None]).ravel()
+        # Each item's pulls add up at one of its places, with no pass over the whole catalogue.
+        places = np.empty(len(hidden), np.intp)
+        places[items] = np.arange(len(items))
+        places[left_out if left_out is own else _trained(left_out, hidden)] = len(items)
+        totals: Any = np.bincount(places[items], pulls, len(items))[: len(items)]
+        totals[hidden[items]] = 0
+        return items[highest(totals, count)]
 
     def _indexed(
         self, seekers: Sequence[Seeker], counts: Sequence[int], hidden: Flags
@@ -264,4 +272,6 @@ class Search:
             return None
         import faiss
 
+        # By default FAISS multiplies matrices only for a hundred queries or more.
+        faiss.cvar.distance_compute_blas_threshold = 4 * self.bundle.manifest.blend.width
         return faiss.read_index(str(self.bundle.folder / name), faiss.IO_FLAG_MMAP_IFC)

@@ -47,7 +47,9 @@ class Indexer:
         ]
         some_users = np.array([self.scorer.query(history).vector for history in histories])
         some_users = some_users.reshape(-1, keys.shape[1])
-        some_keys = keys[self._sample(len(keys), n_fitted)]
+        # Drawn as often as they are met, since it is among such items that scores must be right.
+        met = self.bundle.histories.items
+        some_keys = keys[self.rng.choice(met if len(met) else len(keys), n_fitted)]
         items = IndexBuilder(some_keys, some_users if is_large[0] else None)
         users = IndexBuilder(some_users, some_keys if is_large[1] else None, max_codes=128)
         for start in range(0, len(keys), 16 * BATCH):

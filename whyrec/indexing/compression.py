@@ -9,7 +9,9 @@ from whyrec.arrays import Floats
 
 MIN_ROWS = 1_024
 """Fewer rows than this are too few to fit a quantiser on."""
-MAX_COLUMNS_PER_CODE = 4
+MIN_CODES, MAX_COLUMNS_PER_CODE = 32, 4
+VARIANCE_CODED = 0.999
+"""There are two codes for each direction that it takes to hold this share of the variance."""
 
 
 class IndexBuilder:
@@ -28,11 +30,12 @@ class IndexBuilder:
             self._codes: Any = faiss.IndexFlatIP(width)
             self.index: Any = self._codes
             return
-        n_codes = min(max_codes, max(width // 2, 1))
-        n_columns = n_codes * min(MAX_COLUMNS_PER_CODE, width // n_codes)
         # The mean row adds the same to every score of a query.
         self._mean = sample.mean(axis=0)
-        for_rows, for_queries = _projections(sample - self._mean, queries)
+        for_rows, for_queries, shares = _projections(sample - self._mean, queries)
+        n_needed = 2 * np.count_nonzero(np.cumsum(shares) < VARIANCE_CODED)
+        n_codes = min(max(int(n_needed), MIN_CODES), max_codes, max(width // 2, 1))
+        n_columns = n_codes * min(MAX_COLUMNS_PER_CODE, width // n_codes)
         # Each code gets one strong direction and some weak ones.
         columns = np.arange(n_columns).reshape(-1, n_codes).T.ravel()
         self._row_projection = for_rows[:, columns]
@@ -53,15 +56,17 @@ class IndexBuilder:
         return rows if self._row_projection is None else (rows - self._mean) @ self._row_projection
 
 
-def _projections(rows: Floats, queries: Floats) -> tuple[Floats, Floats]:
-    """A and B with `(query @ B) . (row @ A) = query . row`, the most telling columns first.
+def _projections(rows: Floats, queries: Floats) -> tuple[Floats, Floats, Floats]:
+    """A and B with `(query @ B) . (row @ A) = query . row`, and each column's share of variance.
 
     Queries are whitened, and rows stretched to match, so that an error in a row costs the same
-    score in every direction. The rows' principal axes then order the columns.
+    score in every direction. The rows' principal axes then order the columns, largest first.
     """
     spreads, axes = np.linalg.eigh((queries.T @ queries).astype(np.float64))
     scales = np.sqrt(np.maximum(spreads, 1e-8 * spreads[-1]) + 1e-30)
     scales /= scales[-1]
     stretch = axes * scales
-    principal = np.linalg.eigh(stretch.T @ (rows.T @ rows) @ stretch)[1][:, ::-1]
-    return (stretch @ principal).astype(np.float32), (axes / scales @ principal).astype(np.float32)
+    variances, principal = np.linalg.eigh(stretch.T @ (rows.T @ rows) @ stretch)
+    for_rows, for_queries = stretch @ principal[:, ::-1], axes / scales @ principal[:, ::-1]
+    shares = variances[::-1] / max(variances.sum(), 1e-30)
+    return for_rows.astype(np.float32), for_queries.astype(np.float32), shares
