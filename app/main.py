@@ -32,6 +32,7 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        api.openapi()  # Made now, or the first request for it would hold up the others.
         async with replica.running():
             if on_start:
                 on_start()

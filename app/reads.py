@@ -7,9 +7,11 @@ threads, so that it delays no other request.
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.metadata import version
 from itertools import groupby
-from typing import Any, NamedTuple, TypeVar
+from time import perf_counter
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import orjson
 from xxhash import xxh3_128_hexdigest
@@ -29,6 +31,8 @@ from whyrec.options import ListOptions
 from whyrec.ranking import Ranked
 
 T = TypeVar("T")
+Search: TypeAlias = tuple[Snapshot, History, ListOptions]
+SHORT_SECONDS = 0.02
 SHORT_HISTORY = 300
 SHORT_LIST = 100
 MAX_CACHED_BYTES = 2**16
@@ -54,10 +58,17 @@ class Reads:
         wording = settings.templates.read_bytes() if settings.templates else b""
         self._edition = xxh3_128_hexdigest(version("whyrec").encode() + wording)[:8]
         self._threads = ThreadPoolExecutor(4, "long-work")
-        self._search = Batcher(_search, 32)
+        self._slow_threads = ThreadPoolExecutor(2, "slow-work")
+        self._usual_search = Batcher(self._search_nearby, 32)
+        self._deep_search = Batcher(partial(self.in_thread, _search), 16)
+        self._search_seconds = 0.0
 
     def in_thread(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
         return asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+
+    def in_slow_thread(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
+        """For work that may take a second, which must not queue in front of explanations."""
+        return asyncio.get_running_loop().run_in_executor(self._slow_threads, work, *arguments)
 
     async def recommend(self, user: str, query: ListQuery) -> bytes:
         body = await self._cached(user, query.question, self._list, query)
@@ -87,6 +98,7 @@ class Reads:
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
+        self._slow_threads.shutdown(cancel_futures=True)
 
     async def _cached(
         self, user: str, question: str, compute: Callable[[Subject, T], Awaitable[bytes]], asked: T
@@ -132,18 +144,31 @@ class Reads:
         return Subject(snapshot, None, history, unknown, sight is None)
 
     async def _list(self, subject: Subject, query: ListQuery) -> bytes:
-        options, history = query.options, subject.history
-        is_plain = not (query.explain or options.filters or options.diversity)
-        if not is_plain or options.depth + len(options.exclude) > SHORT_LIST:
+        snapshot, history, options = subject.snapshot, subject.history, query.options
+        if (query.explain or options.diversity) and options.k > SHORT_LIST // 2:
+            return await self.in_slow_thread(_render_list, subject, query)
+        if query.explain or options.diversity or options.depth + len(options.exclude) > SHORT_LIST:
             return await self.in_thread(_render_list, subject, query)
         ranked = None
         if subject.is_as_trained and history.user_index is not None:
-            ranked = subject.snapshot.recommender.stored(history.user_index, options)
+            ranked = snapshot.recommender.stored(history.user_index, options)
         if ranked is None:
-            if len(history) > SHORT_HISTORY:
+            if len(history) > SHORT_HISTORY or options.filters:
                 return await self.in_thread(_render_list, subject, query)
-            ranked = await self._search((subject.snapshot, history, options))
+            is_usual = options.depth <= snapshot.catalogue.search.head
+            search = self._usual_search if is_usual else self._deep_search
+            ranked = await search((snapshot, history, options))
         return _render_list(subject, query, ranked)
+
+    async def _search_nearby(self, wanted: list[Search]) -> list[Ranked]:
+        """On the event loop, which is cheapest, for as long as searches prove to be short."""
+        is_short = self._search_seconds * len(wanted) < SHORT_SECONDS
+        started = perf_counter()
+        lists = _search(wanted) if is_short else await self.in_thread(_search, wanted)
+        self._search_seconds += (
+            (perf_counter() - started) / len(wanted) - self._search_seconds
+        ) / 4
+        return lists
 
     async def _explanation(self, subject: Subject, asked: tuple[str, int]) -> bytes:
         return await self.in_thread(_render_explanation, subject, *asked)
@@ -156,7 +181,7 @@ def with_remarks(answer: Json, subject: Subject) -> Json:
     return answer
 
 
-async def _search(wanted: list[tuple[Snapshot, History, ListOptions]]) -> list[Ranked]:
+def _search(wanted: list[Search]) -> list[Ranked]:
     return [
         ranked
         for snapshot, own in groupby(wanted, lambda search: search[0])

@@ -1,6 +1,7 @@
 """Keeps one worker in step with the artifacts folder and the live store."""
 
 import asyncio
+import gc
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -19,7 +20,7 @@ from whyrec.live.mirror import Mirror
 
 POLL_SECONDS = 0.25
 RETRY_SECONDS = 5.0
-PATIENCE_SECONDS = 0.05
+PATIENCE_SECONDS = 0.02
 """How long reads wait for a change to be applied, before they go on with the snapshot before."""
 
 
@@ -122,6 +123,8 @@ class Replica:
                 metrics.MODEL.labels(self._snapshot.version).set(0)
             self._snapshot = fresh
         metrics.MODEL.labels(version).set(1)
+        # Serving seldom prompts a collection, so cycles would keep the old files mapped.
+        asyncio.get_running_loop().call_later(1, gc.collect)
         log.info("model_loaded", bundle_version=version)
 
     def _load(self, version: str) -> Snapshot:

@@ -141,7 +141,7 @@ def admin_routes(reads: Reads) -> APIRouter:
         snapshot, sight = await reads.look()
         index = snapshot.catalogue.require(item)
         deleted = await reads.in_thread(replica.mirror.deleted_after, snapshot.position.deleted)
-        ranked = await reads.in_thread(snapshot.recommender.audience, index, k, deleted)
+        ranked = await reads.in_slow_thread(snapshot.recommender.audience, index, k, deleted)
         answer = audience_answer(snapshot.catalogue, index, ranked)
         return _json(answer | {"degraded": sight is None})
 

@@ -16,8 +16,10 @@ import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from app.logs import configure_logs, log
+from app.protocol import CorkedProtocol
 from app.settings import Settings
 from whyrec.errors import SettingsError
+from whyrec.live.sqlite_store import FILE
 
 KEEP_ALIVE_SECONDS = 75  # Above the 60 s for which most proxies keep an idle connection.
 SHUTDOWN_SECONDS = 15
@@ -54,6 +56,7 @@ def serve(
             partial(_worker, artifacts, settings, is_local, on_ready and partial(on_ready, url)),
             factory=True,
             workers=workers,
+            http=CorkedProtocol,
             lifespan="on",
             ws="none",
             log_config=None,
@@ -68,6 +71,8 @@ def serve(
         configure_logs()
         store = "redis" if settings.redis_url else "sqlite"
         log.info("starting", url=url, workers=workers, store=store)
+        if settings.redis_url and (artifacts / FILE).exists():
+            log.warning("sqlite_store_ignored", path=str(artifacts / FILE))
         # Uvicorn raises the signal again once it has stopped; a clean stop should exit with 0.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         if workers > 1:

@@ -17,8 +17,13 @@ class Snapshot:
     """Making one is slow work, for a thread."""
 
     def __init__(self, earlier: Catalogue, mirror: Mirror, templates: Templates) -> None:
-        withdrawn = dict.fromkeys(earlier.edits.keys() - mirror.edits.keys())
-        self.catalogue = earlier.edited({**mirror.edits, **withdrawn})
+        before = earlier.edits
+        changes = {
+            item: edit for item, edit in mirror.edits.items() if before.get(item) is not edit
+        }
+        self.catalogue = earlier.edited(
+            changes | dict.fromkeys(before.keys() - mirror.edits.keys())
+        )
         self.bundle = self.catalogue.bundle
         self.version = self.bundle.version
         self.position = Position.of(self.bundle.manifest)
@@ -27,7 +32,6 @@ class Snapshot:
         self.recommender = Recommender(self.catalogue)
         self.recommender.warm_up()
         self.explainer = Explainer(self.catalogue, self.deleted, templates)
-        self.explainer.warm_up()
 
     @classmethod
     def first(cls, bundle: Bundle, mirror: Mirror, templates: Templates) -> "Snapshot":
@@ -35,6 +39,6 @@ class Snapshot:
         snapshot = cls(Catalogue(bundle), mirror, templates)
         history, last = History.of([0]), snapshot.catalogue.n_trained - 1
         vectors_from_facts(bundle, [[("", "")]])
-        snapshot.explainer.explain("", history, last)
+        snapshot.explainer.warm_up()
         click_probabilities(bundle, snapshot.catalogue.scorer, history, np.array([last]))
         return snapshot

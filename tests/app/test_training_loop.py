@@ -1,13 +1,28 @@
 """Live data through training runs, failures and rollbacks: nothing lost, nothing counted twice."""
 
+import gc
 import shutil
+import weakref
 from contextlib import closing
 
 import pytest
 
+from app import replica
+from tests.support.cli import whyrec
 from tests.support.server import eventually
-from tests.support.shop import ITEMS, history, listed, make_shop, metric, ok, running, send
+from tests.support.shop import (
+    ITEMS,
+    history,
+    listed,
+    make_shop,
+    metric,
+    ok,
+    running,
+    send,
+    shop_feedback,
+)
 from training.live import read_live
+from whyrec.bundle import Bundle
 from whyrec.feedback import Kind
 from whyrec.live.archive import Archive
 from whyrec.live.offline import LiveView
@@ -24,7 +39,7 @@ def retrain(artifacts):
     """A nightly run from the same files, with the same vectors, that adds the live events."""
     rows, position = read_live(artifacts)
     live = [(e.user, e.item, Kind(e.kind).name.lower(), e.time) for e in rows.events]
-    return make_shop(artifacts, more_feedback=live, live=position).version
+    return make_shop(artifacts, more_feedback=live, deleted=rows.deletions, live=position).version
 
 
 def serving(http, version):
@@ -133,3 +148,45 @@ def test_a_switch_gives_no_old_answer_and_a_damaged_model_is_refused(artifacts, 
         for path in ("/items?q=film", "/audience/2", "/similar/2?filter=genre:genre 1"):
             ok(http.get(path))
         ok(http.put("/items/new", json={"facts": [{"relation": "genre", "tail": "genre 1"}]}))
+
+
+@pytest.mark.parametrize("store_settings", [{}])
+def test_a_replaced_model_is_freed(artifacts, monkeypatch):
+    loaded = weakref.WeakSet()
+
+    def load(folder):
+        loaded.add(bundle := Bundle(folder))
+        return bundle
+
+    monkeypatch.setattr(replica, "Bundle", load)
+    gc.disable()
+    try:
+        with running(artifacts) as http:
+            for seed in (1, 2):
+                ok(http.get("/recommend/1?explain=true&filter=genre:genre 1"))
+                ok(http.get("/items?q=film"))
+                serving(http, make_shop(artifacts, seed).version)
+            eventually(lambda: len(loaded) == 1, 5)
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("store_settings", [{}])
+def test_whyrec_train_closes_the_loop(http, artifacts, tmp_path):
+    rows = ["user,item,event,timestamp", *(",".join(map(str, row)) for row in shop_feedback())]
+    (tmp_path / "events.csv").write_text("\n".join(rows), "utf-8")
+    send(http, "ada", "unheard of")
+    send(http, "ada", "1", "dislike")
+    send(http, "1", next(iter(history(http, "1"))), "undo")
+    ok(http.put("/items/new", json={"title": "New"}))
+    ok(http.delete("/users/2"))
+    before = history(http, "1")
+
+    whyrec("train", tmp_path / "events.csv", "--out", artifacts, "--force")
+    serving(http, current_version(artifacts))
+    eventually(lambda: not stored_users(artifacts))
+    assert history(http, "ada") == {"unheard of": "like", "1": "dislike"}
+    assert history(http, "1") == before
+    bundle = Bundle(version_folder(artifacts, current_version(artifacts)))
+    assert bundle.users.index("2") is None
+    assert bundle.titles[bundle.items.index("new")] == "New"

@@ -16,14 +16,18 @@ ITEMS = [str(n) for n in range(1, 58)] + ["c/d", "café", "100%"]
 USERS = [str(n) for n in range(1, 27)] + ["a/b", "用户", "9007199254740992", "9007199254740993"]
 
 
-def make_shop(artifacts, seed=0, more_feedback=(), **fields):
-    """Each user likes eight items. The seed changes the vectors and not the feedback."""
+def shop_feedback():
     rng = np.random.default_rng(0)
-    feedback = [
+    return [
         (user, ITEMS[item], "like", 1.6e9 + place)
         for user in USERS
         for place, item in enumerate(rng.choice(len(ITEMS), 8, replace=False))
     ]
+
+
+def make_shop(artifacts, seed=0, more_feedback=(), deleted=(), **fields):
+    """Each user likes eight items. The seed changes the vectors and not the feedback."""
+    feedback = [event for event in shop_feedback() if event[0] not in deleted]
     facts = [(item, "genre", f"genre {row % 4}") for row, item in enumerate(ITEMS)]
     facts += [(item, "director", f"director {row // 4}") for row, item in enumerate(ITEMS)]
     return make_artifacts(

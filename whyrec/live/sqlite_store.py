@@ -12,6 +12,7 @@ import orjson
 from whyrec.live.database import Database
 from whyrec.live.store import STAMPS_PER_SECOND, Change, Event, Glance, Slot, Store
 
+FILE = "live/store.sqlite"
 CACHE_BYTES = 32 * 2**20
 ENTRY_BYTES = 500
 SCHEMA = """
@@ -28,7 +29,7 @@ INSERT INTO marks SELECT 0, 0, 0 WHERE NOT EXISTS (SELECT * FROM marks)
 
 class SqliteStore(Store):
     def __init__(self, artifacts: Path, *, cache_seconds: int = 300) -> None:
-        self._database = Database(artifacts / "live" / "store.sqlite", SCHEMA, write_ahead=True)
+        self._database = Database(artifacts / FILE, SCHEMA, write_ahead=True)
         self._cache = _MemoryCache(cache_seconds)
 
     def append(self, events: Sequence[Event]) -> None:
