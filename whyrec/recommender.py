@@ -24,6 +24,8 @@ __all__ = ["ListOptions", "Recommender"]
 NOTHING = Ranked(np.zeros(0, np.intp), np.zeros(0, np.float32))
 NARROW_SHARE = 0.25
 """Up to this share of the catalogue, gathering a filter's items is faster than a scan."""
+SMALL_TABLE = 1_000_000
+"""A scan of this many numbers takes about as long as a search."""
 FEW_EXTRAS = 256
 """How many added or revealed items `stored` scores on the spot."""
 
@@ -55,6 +57,16 @@ class Recommender:
         """Raise the RequestError that a list with these options would raise."""
         for text in options.filters:
             self.catalogue.fact_filter.parse(text)
+
+    def is_quick(self, history: History, options: ListOptions) -> bool:
+        """Whether a computed list is expected to need no pass over a large table of items."""
+        if len(self.catalogue) * self._scorer.blend.width <= SMALL_TABLE:
+            return True
+        if options.filters or self._n_extra > FEW_EXTRAS:
+            return False
+        if pooled_depth(options) > self._search.head:
+            return False
+        return not len(history) or self._search.route(history, len(options.exclude)) is not None
 
     def stored(self, user_index: int, options: ListOptions) -> Ranked | None:
         """The list of a trained user with no new feedback, or None if it takes real work."""

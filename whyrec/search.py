@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,10 @@ class Route(BaseModel):
     @property
     def is_scan(self) -> bool:
         return not self.n_indexed + self.n_shortlisted
+
+
+SCAN = Route(n_indexed=0, n_shortlisted=0, recall=1)
+_min_length = attrgetter("min_length")
 
 
 class SearchReport(BaseModel):
@@ -173,8 +178,15 @@ class Search:
         if not self.report.routes:
             return self._exact_candidates(seekers, hidden)
         n_listed = len(self.bundle.hidden) - np.count_nonzero(self.bundle.hidden)
-        is_much_hidden = bool(len(hidden) - np.count_nonzero(hidden) < 0.75 * n_listed)
-        routes = [self._route(self.report, seeker, is_much_hidden) for seeker in seekers]
+        is_much_hidden = len(hidden) - np.count_nonzero(hidden) < 0.75 * n_listed
+        routes = [
+            self.route(
+                seeker.history,
+                len(seeker.left_out) - len(seeker.history),
+                seeker.is_usual and not is_much_hidden,
+            )
+            for seeker in seekers
+        ]
         return self.follow(routes, seekers, hidden)
 
     def follow(
@@ -185,7 +197,7 @@ class Search:
         )
         found: list[Ints | None] = []
         for route, seeker, hits in zip(routes, seekers, indexed, strict=True):
-            if route is None or route.is_scan or (route.n_indexed and hits is None):
+            if route is None or (route.n_indexed and hits is None):
                 found.append(None)
                 continue
             items = self._shortlisted(seeker, route.n_shortlisted, hidden)
@@ -198,17 +210,19 @@ class Search:
             found.append(items if len(items) >= max(route.n_indexed, route.n_shortlisted) else None)
         return found
 
-    def _route(self, report: SearchReport, seeker: Seeker, is_much_hidden: bool) -> Route | None:
-        history, n_met = seeker.history, seeker.history.n_met
-        n_excluded = len(seeker.left_out) - len(history)
-        if n_excluded > 5 * HEAD or len(history) - n_met > (MAX_DISLIKES if n_met else 0):
+    def route(self, history: History, n_excluded: int, is_usual: bool = True) -> Route | None:
+        """The route that was measured on requests like this one, if there is one."""
+        report, n_met = self.report, history.n_met
+        if report is None or not report.routes or n_excluded > 5 * HEAD:
             return None
-        has_added = _has_added(history.items, self.bundle.hidden)
-        is_usual = seeker.is_usual and n_met == len(history) and not has_added
-        if not is_usual or is_much_hidden or n_excluded > HEAD:
-            return report.wide_route
-        place = bisect_right(report.routes, n_met, 1, key=lambda route: route.min_length)
-        return report.routes[place - 1]
+        if len(history) - n_met > (MAX_DISLIKES if n_met else 0):
+            return None
+        is_usual = is_usual and n_met == len(history) and n_excluded <= HEAD
+        if is_usual and not _has_added(history.items, self.bundle.hidden):
+            route = report.routes[bisect_right(report.routes, n_met, 1, key=_min_length) - 1]
+        else:
+            route = report.wide_route or SCAN
+        return None if route.is_scan else route
 
     def _shortlisted(self, seeker: Seeker, count: int, hidden: Flags) -> Ints:
         own, likings, left_out = seeker.history.items, seeker.query.likings, seeker.left_out

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import weakref
 
 import faiss
 import numpy as np
@@ -81,6 +82,24 @@ def test_options_that_the_routes_were_not_measured_on(bundle, options):
     assert named(catalogue, Recommender(catalogue).recommend(history, options)) == expected[:10]
 
 
+def test_requests_that_need_a_scan_are_known_beforehand(bundle, monkeypatch):
+    monkeypatch.setattr("whyrec.recommender.SMALL_TABLE", 0)
+    is_quick = Recommender(Catalogue(bundle)).is_quick
+    assert is_quick(History.of([5]), ListOptions(k=20))
+    assert is_quick(History.of(), ListOptions())
+    assert not is_quick(History.of([5]), ListOptions(k=21))
+    assert not is_quick(History.of(dislike=[5]), ListOptions())
+    assert not is_quick(History.of([5]), ListOptions(filters=("size:7",)))
+
+
+def test_replaced_model_is_freed_without_the_garbage_collector(bundle):
+    catalogue = Catalogue(Bundle(bundle.folder))
+    Recommender(catalogue).recommend(History.of([5]), ListOptions(filters=("size:7",)))
+    keys = weakref.ref(catalogue.scorer.vectors.keys)
+    del catalogue
+    assert keys() is None
+
+
 def test_list_is_full_when_nearly_everything_is_hidden(bundle):
     edits = {f"i{item}": ItemEdit(hidden=True) for item in range(N_ITEMS - 12)}
     catalogue, history = Catalogue(bundle).edited(edits), History.of([5])
@@ -97,18 +116,18 @@ def test_compressed_index_ranks_by_inner_product():
     assert builder.index.search(np.ones((1, 2), np.float32), 2)[1].tolist() == [[1, 0]]
 
 
-def test_search_that_cannot_reach_99_percent_is_refused(tmp_path):
-    keys = np.ones((1200, 8))
-    keys[:, 0] += np.arange(1200) * 1e-6
-    keys[::2, 1:] += np.random.default_rng(0).normal(size=(600, 1)) * [1, -1, 1, -1, 1, -1, 0]
-    feedback = [(f"u{user}", str(user), "like") for user in range(50)]
-    model = plain_model(keys, history=np.ones((1200, 8)))
-    bundle = make_artifacts(tmp_path, list(map(str, range(1200))), feedback, model=model)
-    catalogue = Catalogue(indexed(bundle, flat_limit=0))
-    history = History.of([1])
+def test_search_that_misses_too_much_is_refused(tmp_path):
+    """The keys differ by far less than a 4-bit code can tell, beside a few that dwarf them."""
+    keys = np.zeros((4000, 2))
+    keys[:, 0] = np.random.default_rng(0).permutation(4000) * 1e-6
+    keys[:50, 0] = np.linspace(-100, -1, 50)
+    feedback = [(f"u{user}", str(user), "like") for user in range(51)]
+    model = plain_model(keys, history=np.ones((4000, 2)))
+    bundle = make_artifacts(tmp_path, list(map(str, range(4000))), feedback, model=model)
+    catalogue, history = Catalogue(indexed(bundle, flat_limit=0)), History.of([1])
+    assert all(route.is_scan for route in catalogue.search.report.routes)
     ranked = Recommender(catalogue).recommend(history, ListOptions())
     assert named(catalogue, ranked) == full_sort(catalogue, history, ListOptions())[:10]
-    assert all(route.recall >= 0.99 for route in catalogue.search.report.routes)
 
 
 def python(code, *arguments):

@@ -5,15 +5,17 @@ from typing import Annotated
 
 import typer
 
+from whyrec import remote
+
 app = typer.Typer()
 
 
 @app.command()
 def recommend(
     user: Annotated[str, typer.Argument(help="A user id.")],
-    artifacts: Annotated[Path, typer.Option(help="The folder of trained models.")] = Path(
-        "artifacts"
-    ),
+    artifacts: Annotated[
+        str, typer.Option(metavar="DIR", help="The folder of trained models.")
+    ] = "artifacts",
     k: Annotated[int, typer.Option("--k", "-k", help="How many items.")] = 10,
     offset: Annotated[int, typer.Option(help="How many items to skip first.")] = 0,
     exclude: Annotated[
@@ -50,15 +52,15 @@ def recommend(
     options = ListOptions(
         k, offset, tuple(exclude or ()), tuple(filters or ()), include_seen, diversity
     )
-    with LiveView(artifacts) as view:
+    with remote.for_reading(artifacts) as folder, LiveView(folder) as view:
         recommender, history = Recommender(view.catalogue), view.history(user)
-    ranked = recommender.recommend(history, options)
-    answer = list_answer(recommender, user, history, options, ranked)
-    if explain:
-        from whyrec.explain import Explainer, load_templates
+        ranked = recommender.recommend(history, options)
+        answer = list_answer(recommender, user, history, options, ranked)
+        if explain:
+            from whyrec.explain import Explainer, load_templates
 
-        explainer = Explainer(view.catalogue, view.deleted, load_templates(templates))
-        explainer.add_reasons(user, history, answer["items"])
+            explainer = Explainer(view.catalogue, view.deleted, load_templates(templates))
+            explainer.add_reasons(user, history, answer["items"])
     if as_json:
         typer.echo(orjson.dumps(answer, option=orjson.OPT_INDENT_2))
         return

@@ -1,20 +1,22 @@
 """`whyrec versions`: list the trained models, switch between them and remove old ones."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from whyrec import remote
+
 app = typer.Typer(name="versions", help="List the trained models, roll back, or remove old ones.")
 
 Artifacts = Annotated[
-    Path | None, typer.Option(help="The folder of trained models.  [default: artifacts]")
+    str | None,
+    typer.Option(metavar="DIR", help="The folder of trained models.  [default: artifacts]"),
 ]
 
 
 @app.callback(invoke_without_command=True)
 def versions(context: typer.Context, artifacts: Artifacts = None) -> None:
-    context.obj = artifacts or Path("artifacts")
+    context.obj = artifacts or "artifacts"
     if context.invoked_subcommand is None:
         list_(context)
 
@@ -31,7 +33,8 @@ def list_(
     from whyrec.terminal import table
     from whyrec.versions import list_versions
 
-    listed = list_versions(artifacts or context.obj)
+    with remote.for_managing(artifacts or context.obj) as folder:
+        listed = list_versions(folder)
     if as_json:
         shown = {"created", "recipe", "counts", "metrics"}
         entries = [
@@ -62,7 +65,8 @@ def use(
     """Verify a version and serve it. Running services follow by themselves."""
     from whyrec import versions
 
-    versions.use(artifacts or context.obj, version)
+    with remote.for_managing(artifacts or context.obj, version) as folder:
+        versions.use(folder, version)
     typer.echo(f"Now serving {version}.")
 
 
@@ -75,5 +79,6 @@ def prune(
     """Remove old versions, and what killed training runs left. Live data stays."""
     from whyrec import versions
 
-    removed = versions.prune(artifacts or context.obj, keep)
+    with remote.for_managing(artifacts or context.obj) as folder:
+        removed = versions.prune(folder, keep)
     typer.echo("\n".join(f"Removed {name}" for name in removed) or "Nothing to remove.")

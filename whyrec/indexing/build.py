@@ -131,8 +131,7 @@ class Indexer:
 def _deepened(report: SearchReport, depth: int) -> SearchReport:
     """The same routes, with as many more candidates as a longer head needs."""
     deeper = report.model_copy(update={"head": depth}, deep=True)
-    for route in (*deeper.routes, deeper.wide_route):
-        if route is not None:
-            route.n_indexed = route.n_indexed * depth // HEAD
-            route.n_shortlisted = route.n_shortlisted * depth // HEAD
+    for route in filter(None, [*deeper.routes, deeper.wide_route]):
+        route.n_indexed = route.n_indexed * depth // HEAD
+        route.n_shortlisted = route.n_shortlisted * depth // HEAD
     return deeper

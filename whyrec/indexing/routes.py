@@ -9,7 +9,7 @@ from whyrec.arrays import Ints
 from whyrec.history import History
 from whyrec.ranking import rank_exactly, seen_items
 from whyrec.scoring import DISLIKE, Scorer
-from whyrec.search import HEAD, MAX_DISLIKES, Route, Search, Seeker
+from whyrec.search import HEAD, MAX_DISLIKES, SCAN, Route, Search, Seeker
 
 RECALL, HEAD_RECALL = 0.994, 0.97
 """To pass on a sample: above 99% of the top 10, as the first to pass may have been lucky."""
@@ -64,7 +64,7 @@ def _first_to_pass(
         is_seldom_scan = sum(items is None for items in found) <= len(found) // 50
         if is_seldom_scan and recall >= RECALL and share_found(exact, found, HEAD) >= HEAD_RECALL:
             return route.model_copy(update={"recall": recall})
-    return Route(n_indexed=0, n_shortlisted=0, recall=1)
+    return SCAN
 
 
 def _made_up(search: Search, length: int, count: int, rng: np.random.Generator) -> list[History]:
