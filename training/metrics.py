@@ -38,7 +38,7 @@ def ndcg(hits: Flags, n_targets: Ints) -> Floats:
 
 
 def margin(values: Floats) -> float | None:
-    """Half the width of the mean's 95% confidence interval; None where values are too few for one."""
+    """Half the width of the mean's 95% confidence interval; None for too few values."""
     if len(values) < LEAST_FOR_INTERVAL:
         return None
     return float(1.96 * values.std(ddof=1) / np.sqrt(len(values)))

@@ -8,7 +8,9 @@ from training.dataset import Holdout, Split
 from training.evaluation import LEAST_SAMPLE, Outcome, Panel, users_within
 from training.report.figures import FIGURES, Blocks, Clicks, Figures, TrainingCurve
 from training.report.measuring import Meter, click_figures
+from training.report.page import render_page
 from whyrec.arrays import Floats, Ints
+from whyrec.bundle import REPORT
 from whyrec.click import Calibration, click_features, sigmoid
 from whyrec.history import History
 from whyrec.manifest import Manifest
@@ -52,6 +54,7 @@ class Assessment:
     def write(self, folder: Path, manifest: Manifest) -> None:
         figures = self.figures(manifest)
         (folder / FIGURES).write_text(figures.model_dump_json(indent=1), "utf-8")
+        (folder / REPORT).write_text(render_page(figures, manifest), "utf-8")
 
     def meter(self, manifest: Manifest) -> Meter:
         known, sampled = self.fitted.task.inventory, manifest.reading.get("negatives") == "sampled"
@@ -98,8 +101,8 @@ class Assessment:
         return click_figures(
             predict,
             holdout,
-            scorer.n_items,
-            repeats=scorer.blend.repeats,
+            scorer,
+            self.fitted.task.inventory.n_users,
             relative=bool(calibration.relative),
             most_users=n_users,
         )

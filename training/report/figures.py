@@ -93,6 +93,8 @@ class ClickQuality(Record):
 
 class Clicks(Record):
     n_eligible_users: int
+    n_rows_left_out: int
+    """Held-out rows on an unknown item, or on a pair that the model has learned from."""
     relative: bool
     """The probabilities were calibrated on sampled negatives, so only their order holds."""
     all_users: ClickQuality

@@ -1,7 +1,7 @@
 """From lists and click probabilities to the figures of the report."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from typing import Literal
 
@@ -23,6 +23,7 @@ from training.report.figures import (
 from whyrec.arrays import Flags, Floats, Ints
 from whyrec.feedback import Kind
 from whyrec.history import History
+from whyrec.scoring import Scorer
 
 GROUP_EDGES = (0, 1, 5, 15, 50, 150)
 N_MOST_LISTED = 10
@@ -102,22 +103,24 @@ def paired_gain(ours: Outcome, theirs: Outcome) -> dict[str, Estimate]:
 def click_figures(
     predict: Callable[[History, Ints], Floats],
     holdout: Holdout,
-    n_items: int,
+    scorer: Scorer,
+    n_trained_users: int,
     *,
-    repeats: bool,
     relative: bool,
     most_users: int | None = None,
 ) -> Clicks | None:
     """None unless the holdout has both labels on items that the model knows."""
-    rows = holdout.targets[holdout.targets.items < n_items]
-    if not repeats:
+    rows = holdout.targets[holdout.targets.items < scorer.n_items]
+    if not scorer.blend.repeats:
         met = np.sort(pair_codes(holdout.history.users, holdout.history.items))
         rows = rows[~among(pair_codes(rows.users, rows.items), met)]
     if rows.is_like.all() or not rows.is_like.any():
         return None
     everyone, with_a_like = [], []
-    users = labelled_items(Holdout(holdout.history, rows), n_items)
+    users = labelled_items(Holdout(holdout.history, rows), scorer.n_items)
     for history, items, liked in islice(users, most_users):
+        if (history.user_index or 0) >= n_trained_users:
+            history = replace(history, user_index=None)
         everyone.append((predict(history, items), liked))
         if (history.kinds == Kind.LIKE.value).any():
             with_a_like.append(everyone[-1])
@@ -125,6 +128,7 @@ def click_figures(
         return None
     return Clicks(
         n_eligible_users=len(np.unique(rows.users)),
+        n_rows_left_out=len(holdout.targets) - len(rows),
         relative=relative,
         all_users=overall,
         users_with_a_like=_click_quality(with_a_like),

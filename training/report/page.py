@@ -1,0 +1,97 @@
+"""The report as one HTML page, with no scripts and nothing to fetch."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import jinja2
+
+from training.evaluation import KS
+from training.report import plots, wording
+from training.report.figures import Figures, Quality, Ranking, TrainingCurve
+from training.report.plots import Chart, Series, line_chart
+from whyrec.blend import LENGTH_KNOTS, Blend
+from whyrec.manifest import Manifest
+
+MODEL_SECTIONS = ("kgat", "ripple", "sigformer")
+TIME_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 0}
+
+
+def render_page(figures: Figures, manifest: Manifest) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("training.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"say": wording, "frame": plots, "widest": _widest, "KS": KS}
+    environment.filters["show"] = format
+    return environment.get_template("report.html").render(
+        figures=figures,
+        manifest=manifest,
+        rank_charts=_rank_charts(figures.ranking) if figures.ranking else [],
+        curve_charts={name: _curve_charts(curve) for name, curve in figures.curves.items()},
+        knots=LENGTH_KNOTS,
+        weights=_weights(manifest.blend),
+        fading=_fading(manifest.blend),
+        settings=_settings(manifest.settings),
+    )
+
+
+def _widest(qualities: Iterable[Quality], measure: str) -> float:
+    """The value that fills a bar."""
+    estimates = [quality.measures[measure] for quality in qualities]
+    return max(each.value + (each.margin or 0) for each in estimates) or 1
+
+
+def _rank_charts(ranking: Ranking) -> list[Chart]:
+    def series(style: str, quality: Quality, measure: str) -> Series:
+        points = [quality.measures[f"{measure}@{k}"] for k in KS]
+        return Series(style, KS, [p.value for p in points], [p.margin or 0 for p in points])
+
+    rankers = {"rival": ranking.popularity, "ours": ranking.whyrec}
+    return [
+        line_chart(title, "K", [series(*each, measure) for each in rankers.items()], by_rank=True)
+        for measure, title in wording.MEASURE_NAMES.items()
+    ]
+
+
+def _curve_charts(curve: TrainingCurve) -> list[Chart]:
+    lines = [("Loss", "loss", curve.losses), ("Validation quality", "ours", curve.quality)]
+    return [
+        line_chart(title, "epoch", [Series(style, curve.epochs, ys)], marked_x=curve.best_epoch)
+        for title, style, ys in lines
+        if ys
+    ]
+
+
+def _weights(blend: Blend) -> dict[str, list[float]]:
+    rows = {f"{wording.part_name(b.name)}, {b.width} wide": b.weights for b in blend.blocks}
+    if blend.neighbours is not None:
+        rows[wording.part_name("co-liked")] = blend.neighbours
+    # With no history, only popularity scores.
+    rows = {name: [0.0, *weights[1:]] for name, weights in rows.items()}
+    return rows | {f"Popularity: {name}": weights for name, weights in blend.popularity.items()}
+
+
+def _fading(blend: Blend) -> str:
+    if blend.fade is None:
+        return "Old feedback does not fade."
+    seconds = blend.fade.half_life_seconds
+    unit, size = next((unit, size) for unit, size in TIME_UNITS.items() if seconds > size)
+    return (
+        f"Old feedback fades with a half-life of {seconds / (size or 1):g} {unit}, down to "
+        f"{blend.fade.floor:.0%} of its weight."
+    )
+
+
+def _settings(settings: dict[str, Any]) -> dict[str, dict[str, str]]:
+    """The sections that were in use, as text."""
+    unused = set(MODEL_SECTIONS) - set(settings.get("models", ()))
+    if "sigformer" in unused or not settings.get("spectrum", {}).get("enabled"):
+        unused.add("spectrum")
+    return {
+        name: {key: str(value).lower() for key, value in section.items() if value not in (None, {})}
+        for name, section in settings.items()
+        if isinstance(section, dict) and name not in unused
+    }

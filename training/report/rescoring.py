@@ -1,0 +1,137 @@
+"""Judging a published bundle: on a test file, or by the figures stored before its refit."""
+
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from training.dataset import Dataset, Holdout, Interactions
+from training.evaluation import Panel, among, pair_codes
+from training.report.figures import Figures, read_figures
+from training.report.measuring import Meter, click_figures
+from whyrec.arrays import Ints
+from whyrec.bundle import Bundle
+from whyrec.click import click_probabilities, is_relative
+from whyrec.errors import DataError
+from whyrec.vocabulary import Vocabulary
+
+LEAST_OVERLAP = 0.9
+"""Live feedback and deletions since training explain small differences, but not larger ones."""
+SCORED = "Scored now, on the test file."
+STORED = (
+    "There is no test file, so these are the figures that training stored, from before any refit "
+    "on the held-out rows."
+)
+
+
+@dataclass(frozen=True)
+class Match:
+    """Data that a bundle was trained on, in the bundle's own numbering."""
+
+    bundle: Bundle
+    learned: Interactions
+    test: Interactions | None
+    sampled_negatives: bool
+    notes: list[str]
+
+    @classmethod
+    def of(cls, bundle: Bundle, dataset: Dataset, sampled_negatives: bool) -> Self:
+        """Raises DataError for other data. Test rows that the bundle has learned are dropped."""
+        learned = _learned_rows(bundle)
+        given = dataset.rows[dataset.rows.is_like] if sampled_negatives else dataset.rows
+        given = _renumbered(given, dataset, bundle)
+        codes, given_codes = (pair_codes(rows.users, rows.items) for rows in (learned, given))
+        order = np.argsort(given_codes)
+        twins = order.take(given_codes[order].searchsorted(codes), mode="clip")
+        is_shared = (
+            (given_codes[twins] == codes)
+            & (given.kinds[twins] == learned.kinds)
+            & (given.strengths[twins] == learned.strengths)
+            & ~(given.times[twins] < learned.times)
+        )
+        n_shared, n_most = int(is_shared.sum()), max(len(learned), len(given))
+        counts = (
+            f"the model learned from {len(learned):,} rows, this data has {len(given):,} to learn "
+            f"from, and {n_shared:,} are in both"
+        )
+        if n_shared < LEAST_OVERLAP * n_most:
+            raise DataError(
+                f"Model {bundle.version} was not trained on this data: {counts}. "
+                "Give the data that it was trained on, or train on this data first."
+            )
+        notes = [f"Warning: the data has changed since training: {counts}."] * (n_shared < n_most)
+        if dataset.test is None:
+            return cls(bundle, learned, None, sampled_negatives, notes)
+        test = _renumbered(dataset.test, dataset, bundle)
+        is_leaked = among(pair_codes(test.users, test.items), np.sort(codes[~is_shared]))
+        if is_leaked.any():
+            notes.append(f"{is_leaked.sum():,} test rows are left out: the model has learned them.")
+        return cls(bundle, learned, test[~is_leaked], sampled_negatives, notes)
+
+
+def ranking_figures(match: Match) -> Figures:
+    bundle, stored = match.bundle, read_figures(match.bundle.folder)
+    if match.test is None:
+        if stored.ranking is None:
+            raise DataError(
+                "The data was too small to hold any out, so the model has learned from every row "
+                "and there is nothing to judge it by. Add a test file, or more data."
+            )
+        return stored.model_copy(update={"notes": [STORED, *match.notes]})
+    if not match.test.is_like.any():
+        raise DataError(" ".join(["The test file has no like to find.", *match.notes]))
+    panel = Panel.of(Holdout(match.learned, match.test), len(bundle.users), bundle.hidden)
+    popular = panel.judge_popularity(match.learned, bundle.manifest.blend.repeats)
+    meter = Meter(bundle.items.ids, bundle.titles, bundle.hidden, match.sampled_negatives)
+    ranking = meter.ranking("test", panel.judge(bundle.scorer), popular, len(panel))
+    # Equal figures for the popular list show that this is the test file that training saw.
+    is_same = stored.ranking is not None and stored.ranking.popularity == ranking.popularity
+    notes = [SCORED, *match.notes]
+    kept = stored if is_same else Figures(model=bundle.version, notes=[], curves=stored.curves)
+    return kept.model_copy(update={"notes": notes, "ranking": ranking})
+
+
+def click_prediction_figures(match: Match) -> Figures:
+    bundle = match.bundle
+    if match.test is None:
+        stored = read_figures(bundle.folder)
+        click, notes = stored.click, [STORED, *match.notes]
+    else:
+        notes = [SCORED, *match.notes]
+        click = click_figures(
+            partial(click_probabilities, bundle, bundle.scorer),
+            Holdout(match.learned, match.test),
+            bundle.scorer,
+            len(bundle.users),
+            relative=is_relative(bundle),
+        )
+    if click is None:
+        raise DataError(
+            "Click figures need test rows of both kinds, liked and not liked, that the model has "
+            "not learned from, and this data has none of one kind."
+        )
+    return Figures(model=bundle.version, notes=notes, click=click)
+
+
+def _learned_rows(bundle: Bundle) -> Interactions:
+    histories = bundle.histories
+    users = np.repeat(np.arange(len(histories), dtype=np.int32), np.diff(histories.offsets))
+    return Interactions(users, *(getattr(histories, f.name) for f in fields(Interactions)[1:]))
+
+
+def _renumbered(rows: Interactions, dataset: Dataset, bundle: Bundle) -> Interactions:
+    return replace(
+        rows,
+        users=_indices(rows.users, dataset.inventory.user_ids, bundle.users),
+        items=_indices(rows.items, dataset.inventory.item_ids, bundle.items),
+    )
+
+
+def _indices(indices: Ints, ids: list[str], vocabulary: Vocabulary) -> Ints:
+    """An id that the vocabulary lacks gets an index past its end."""
+    table = len(vocabulary) + np.arange(max(len(ids), int(indices.max(initial=0)) + 1))
+    for position, id_ in enumerate(ids):
+        if (index := vocabulary.index(id_)) is not None:
+            table[position] = index
+    return table[indices].astype(np.int32)

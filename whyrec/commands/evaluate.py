@@ -1,0 +1,82 @@
+"""`whyrec evaluate`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from whyrec.commands.train import Device, DeviceOption
+from whyrec.errors import SettingsError
+from whyrec.reading_flags import DataArgument, with_reading_flags
+
+app = typer.Typer()
+
+
+class Task(StrEnum):
+    RANKING = "ranking"
+    CLICK = "click"
+
+
+@app.command()
+@with_reading_flags
+def evaluate(
+    data: DataArgument,
+    reading: dict[str, Any],
+    artifacts: Annotated[Path, typer.Option(help="The folder of trained models.")] = Path(
+        "artifacts"
+    ),
+    task: Annotated[Task, typer.Option(help="Judge lists, or click probabilities.")] = Task.RANKING,
+    full: Annotated[
+        bool,
+        typer.Option(
+            "--full",
+            help="Also compare with tuned iALS, and with the model without its graph and without "
+            "negative feedback. This trains, and writes an HTML report.",
+        ),
+    ] = False,
+    report: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            dir_okay=False,
+            help="Write an HTML report here.  [default with --full: "
+            "ARTIFACTS/reports/VERSION.html]",
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    device: DeviceOption = Device.AUTO,
+) -> None:
+    """Judge the current model on DATA, the data that it was trained on."""
+    from training.data.load import load_dataset
+    from training.data.options import ReadOptions
+    from training.live import read_live
+    from training.report import rescoring
+    from training.report.page import render_page
+    from training.report.terminal import figures_text
+    from whyrec import versions
+
+    if full and task is Task.CLICK:
+        raise SettingsError("--full compares lists, so it does not go with --task click.")
+    bundle = versions.open_current(artifacts)
+    if full and report is None:
+        report = artifacts / "reports" / f"{bundle.version}.html"
+    if report is not None:
+        if report.resolve().is_relative_to(bundle.folder.parent.resolve()):
+            raise SettingsError("--report must be outside `versions`, whose models never change.")
+        report.parent.mkdir(parents=True, exist_ok=True)
+    options = ReadOptions.of(bundle.manifest.reading | reading)
+    dataset = load_dataset(data, options, read_live(artifacts, collect=False)[0])
+    match = rescoring.Match.of(bundle, dataset, options.negatives == "sampled")
+    if full:
+        from training.report.comparisons import full_figures
+
+        figures = full_figures(bundle.manifest, dataset, options, match.notes, device.value)
+    elif task is Task.CLICK:
+        figures = rescoring.click_prediction_figures(match)
+    else:
+        figures = rescoring.ranking_figures(match)
+    typer.echo(figures.model_dump_json(indent=2) if as_json else figures_text(figures))
+    if report is not None:
+        report.write_text(render_page(figures, bundle.manifest), "utf-8")
+        typer.echo(f"\nReport: {report}", err=as_json)
