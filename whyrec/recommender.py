@@ -117,9 +117,11 @@ class Recommender:
         if not is_eligible.any():
             return "Every item is hidden."
         if options.filters:
-            is_eligible &= self.catalogue.fact_filter.passing(options.filters)
+            passing = self.catalogue.fact_filter.passing
+            is_eligible &= passing(options.filters)
             if not is_eligible.any():
-                return "No item matches the filters."
+                unmatched = [text for text in options.filters if not passing([text]).any()]
+                return f"No item matches {' or '.join(map(repr, unmatched)) or 'the filters'}."
         is_eligible[self._left_out(history, options)] = False
         if n_eligible := np.count_nonzero(is_eligible):
             return f"The offset is past the end of the list, which has a length of {n_eligible:,}."

@@ -154,7 +154,7 @@ def test_changed_strength_is_not_served_the_stored_list(bundle):
     [
         (ListOptions(), [0, 1, 2], "Every item has been seen."),
         (ListOptions(exclude=("c",)), [0, 1], "Every item has been seen or excluded."),
-        (ListOptions(filters=("colour:pink",)), [0], "No item matches the filters."),
+        (ListOptions(filters=("colour:pink",)), [0], "No item matches 'colour:pink'."),
         (ListOptions(filters=("colour:red",)), [0], "that matches the filters has been seen."),
         (ListOptions(offset=2), [0], "past the end of the list, which has a length of 2."),
     ],

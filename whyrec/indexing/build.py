@@ -23,6 +23,8 @@ N_FITTED = 4_096
 BATCH = 512
 MANY_USERS = 100_000
 """Above this many, stored lists are only as long as a search's head."""
+MAX_SCANNED = 5e12
+"""Above this many users times items times width, a list that takes a scan is not stored."""
 N_AUDIENCES = 32
 AUDIENCE_LADDER = (100, 200, 400, 800, 1_600, 3_200, 6_400)
 
@@ -87,6 +89,7 @@ class Indexer:
         depth = HEAD if self.n_users > MANY_USERS else POOL
         self.search.report = _deepened(report, depth) if report.routes else None
         recommender, options = Recommender(self.catalogue), ListOptions(k=depth)
+        may_scan = self.n_users * self.scorer.vectors.keys.size <= MAX_SCANNED or not report.routes
         shape = (self.n_users, depth)
         stored = TopItems(np.full(shape, -1, np.int32), np.zeros(shape, np.float32))
         audience_keys = self.scorer.keys.take(audience_items)
@@ -97,9 +100,11 @@ class Indexer:
             vectors = np.stack([seeker.query.vector for seeker in seekers])
             index.add(vectors)
             audience_scores[start : users.stop] = vectors @ audience_keys.T
-            lists = recommender.search_for(seekers, options)
-            for user, seeker, (items, scores) in zip(users, seekers, lists, strict=True):
-                stored.items[user, : len(items)], stored.scores[user, : len(items)] = items, scores
+            wanted = [one for one in seekers if may_scan or self.search.route(one.history, 0)]
+            for seeker, best in zip(wanted, recommender.search_for(wanted, options), strict=True):
+                cells = seeker.history.user_index, slice(len(best.items))
+                stored.items[cells], stored.scores[cells] = best
+            for user, seeker in zip(users, seekers, strict=True):
                 audience_scores[user] += seeker.query.boost_table(len(self.catalogue))[
                     audience_items
                 ]
@@ -107,6 +112,7 @@ class Indexer:
 
     def _stored_recall(self, stored: TopItems) -> float:
         users = self._sample(self.n_users, 1_000)
+        users = users[stored.items[users, 0] >= 0]
         histories = (self.bundle.histories[user] for user in users.tolist())
         exact = rank_exactly(self.scorer, histories, 10, self.bundle.hidden)
         return share_found([best for best, _ in exact], list(stored.items[users, :10]), 10)

@@ -30,7 +30,8 @@ def share_found(exact: Sequence[Ints], found: Sequence[Ints | None], k: int) -> 
         np.isin(best[:k], best if items is None else items, kind="sort")
         for best, items in zip(exact, found, strict=True)
     ]
-    return float(np.mean(all_hits)) if len(all_hits := np.concatenate(hits)) else 1.0
+    n_wanted = sum(map(len, hits))
+    return sum(map(np.count_nonzero, hits)) / n_wanted if n_wanted else 1.0
 
 
 def choose_routes(search: Search, rng: np.random.Generator) -> tuple[list[Route], Route]:
