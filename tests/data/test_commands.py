@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from tests.support.bundles import make_artifacts, plain_model
 from tests.support.datasets import facts, load
+from tests.support.server import Server
 from training.data.load import load_dataset
 from training.data.options import ReadOptions
 from training.sample import write_sample
@@ -120,6 +121,22 @@ def test_export_gives_the_same_lists_in_every_format(tmp_path, artifacts):
             ["'@ann", "2", "007", "3.0", ""],
             ["'@ann", "3", "'=1+1", "2.0", ""],
         ]
+
+
+def test_export_gives_what_the_service_answers_after_live_changes(tmp_path, artifacts):
+    events = [{"user": user, "item": "007", "type": "like"} for user in ("bob", "new")]
+    with Server(artifacts) as server:
+        server.http.post("/feedback", json=events).raise_for_status()
+        server.http.put("/items/seen", json={"hidden": True}).raise_for_status()
+        server.http.delete("/users/@ann").raise_for_status()
+        served = [
+            (user, entry["item"], entry["score"])
+            for user in ("bob", "new")
+            for entry in server.http.get(f"/recommend/{user}").json()["items"]
+        ]
+        whyrec("export", "--artifacts", artifacts, "--out", tmp_path / "a.jsonl")
+    assert pl.read_ndjson(tmp_path / "a.jsonl").drop("rank").rows() == served
+    assert [row[:2] for row in served] == [("bob", "=1+1"), ("new", "-5"), ("new", "=1+1")]
 
 
 def test_export_to_csv_needs_no_training_package(tmp_path, artifacts):

@@ -212,6 +212,15 @@ def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch, limit, message):
         load(tmp_path, {"events.csv.gz": packed})
 
 
+def test_a_stray_cell_far_from_the_table_is_refused(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "events.xlsx") as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write_row("A1", ["user", "item"])
+        sheet.write("XFD1048576", "x")
+    with pytest.raises(DataError, match="reaches to XFD1048576"):
+        load(tmp_path, {})
+
+
 IDS = st.text(
     st.characters(exclude_categories=["C", "Z"]) | st.sampled_from("a0 ,;|\"':"),
     min_size=1,

@@ -83,3 +83,12 @@ def test_unusable_ids_are_skipped_and_never_reach_the_terminal(tmp_path):
 )
 def test_odd_looking_text_does_not_change_the_encoding(tmp_path, item, encoding):
     assert load(tmp_path, f"user,item\n1,{item}\n".encode(encoding)).inventory.item_ids == [item]
+
+
+@pytest.mark.parametrize(
+    "ids", [("12", "12.0"), ("a b", "a\xa0b"), ("e\u0301", "é"), ("1", "\uff11")]
+)
+def test_ids_that_look_alike_stay_apart_with_a_warning(tmp_path, ids):
+    dataset = load(tmp_path, f"user,item\n{ids[0]},a\n{ids[1]},a\n")
+    assert dataset.inventory.user_ids == list(ids)
+    assert f"such as {ids[0]!a} and {ids[1]!a}" in dataset.summary.text()

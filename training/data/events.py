@@ -10,7 +10,7 @@ from training.data.formats import USER_LISTS, read_table
 from training.data.options import ReadOptions, Role
 from training.data.table import Table
 from training.data.times import read_times
-from training.data.values import read_ids, read_numbers, read_truths
+from training.data.values import read_ids, read_numbers, read_truths, warn_of_lookalikes
 from whyrec.feedback import EVENT_MEANINGS
 
 EVENT_SCHEMA = pl.Schema(
@@ -65,6 +65,8 @@ def read_events(path: Path, options: ReadOptions, train: Events | None = None) -
     times, order = read_times(table, options) if "time" in table else (None, options.date_order)
     if train is None:
         table.require_rows()
+    for role in INTERACTIONS.needed:
+        warn_of_lookalikes(table, role)
     meanings = pl.DataFrame(
         [(int(kind), strength, int(rank)) for kind, strength, rank in EVENT_MEANINGS.values()],
         schema=list(EVENT_SCHEMA.items())[2:5],

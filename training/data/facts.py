@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -94,7 +95,9 @@ def _in_one_spelling(relations: pl.Series) -> pl.Series:
     counts = relations.alias("name").value_counts()
     usual: dict[str, str] = {}
     names = {
-        name: usual.setdefault(re.sub(r"[\s_]+", "_", name.casefold()), name)
+        name: usual.setdefault(
+            re.sub(r"[\s_]+", "_", normalize("NFKC", name).casefold().rstrip(".")), name
+        )
         for name in counts.sort(["count", "name"], descending=True)["name"]
     }
     return relations if len(usual) == len(names) else relations.replace(names)

@@ -79,7 +79,8 @@ def _tidy(table: Table) -> None:
 
 def _read_delimited(path: Path, data: bytes, layout: Layout, options: ReadOptions) -> Table:
     heads = {separator: head_rows(data, separator) for separator in SEPARATORS}
-    limits.check_shape(path, 1, _usual_width(heads[","])[0])
+    first_row = data[: 2**20].partition(b"\n")[0]
+    limits.check_shape(path, 1, max(first_row.count(mark) for mark in (b",", b"\t", b";")))
 
     def fit(separator: str) -> tuple[bool, bool, bool, float]:
         # Spaces and bars also stand inside cells, so they separate only where nothing else does.
@@ -200,8 +201,7 @@ def _read_user_lists(path: Path, data: bytes) -> Table:
 def _read_workbook(path: Path, layout: Layout, options: ReadOptions) -> Table:
     limits.check_size(path, path.stat().st_size)
     if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            limits.check_size(path, sum(member.file_size for member in archive.infolist()))
+        limits.check_workbook(path)
     workbook = fastexcel.read_excel(path.read_bytes())
     sheets = []
     for name in workbook.sheet_names:

@@ -1,5 +1,8 @@
 """The most that whyrec reads from one file. A larger one is refused before it is parsed."""
 
+import re
+import zipfile
+import zlib
 from pathlib import Path
 
 from whyrec.errors import DataError
@@ -8,6 +11,7 @@ MAX_BYTES = 2 * 2**30
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 1_000
 MAX_CELLS = 400_000_000
+MAX_SHEET_CELLS = 100_000_000
 MAX_ID_LENGTH = 256
 
 
@@ -29,4 +33,27 @@ def check_shape(path: Path, n_rows: int, n_columns: int) -> None:
             raise DataError(
                 f"{path} has {count:,} {what}, and the limit is {limit:,}. "
                 "Keep only the recent rows and the columns that whyrec uses."
+            )
+
+
+def check_workbook(path: Path) -> None:
+    """A sheet is loaded as a full grid, so one stray cell far from the table can exhaust memory."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_size(path, sum(member.file_size for member in archive.infolist()))
+            for name in archive.namelist():
+                with archive.open(name) as member:
+                    _check_sheet(path, member.read(4096))
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise DataError(f"{path} is not a whole workbook: {error}.") from None
+
+
+def _check_sheet(path: Path, start: bytes) -> None:
+    if corner := re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,8})"', start):
+        letters, n_rows = corner[1], int(corner[2])
+        n_columns = sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1]))
+        if n_rows * n_columns > MAX_SHEET_CELLS:
+            raise DataError(
+                f"{path} has a sheet that reaches to {letters.decode()}{n_rows}, and the limit is "
+                f"{MAX_SHEET_CELLS:,} cells. Delete the rows and columns beyond the table."
             )

@@ -50,6 +50,18 @@ def read_ids(table: Table, role: Role, what: str) -> None:
         )
 
 
+def warn_of_lookalikes(table: Table, role: Role) -> None:
+    """Ids stay as spelled, so `12` and `12.0`, or two encodings of an accent, are two ids."""
+    ids = table.distinct(role)
+    looks = ids.str.normalize("NFKC").str.replace(r"^(\d+)\.0$", "$1")
+    if (looks != ids).any() and (is_alike := looks.is_duplicated()).any():
+        pair = ids.filter(looks == looks.filter(is_alike).min()).sort()
+        table.summary.warnings.append(
+            f"{is_alike.sum():,} ids in {table.name(role)} look like another and are kept apart, "
+            f"such as {pair[0]!a} and {pair[1]!a}. If they are the same, spell them alike."
+        )
+
+
 def _as_whole_numbers(ids: pl.Series) -> pl.Series | None:
     """The ids without the `.0` or the exponent that a float column gave to all of them."""
     if ids.str.contains(r"^-?\d+[.,]0+$").all():
