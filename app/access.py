@@ -2,10 +2,8 @@
 
 import re
 from hmac import compare_digest
-from typing import Annotated
 
-from fastapi import HTTPException, Request, Security
-from fastapi.security import APIKeyHeader
+from fastapi import HTTPException, Request
 from starlette.types import Scope
 
 from app.settings import Settings
@@ -14,7 +12,6 @@ PROBES = ("/health/live", "/health/ready")
 PAGES = ("/", "/docs", "/openapi.json")
 LOOPBACK_HOSTS = (r"localhost", r"127(\.\d+){3}", r"\[::1\]")
 ADMIN = "whyrec.is_admin"
-KEY_HEADER = APIKeyHeader(name="X-API-Key", scheme_name="key", auto_error=False)
 
 
 class Access:
@@ -59,10 +56,10 @@ class Access:
             raise HTTPException(403, "A web page on another origin may not call this service.")
 
 
-async def require_admin(request: Request, key: Annotated[str | None, Security(KEY_HEADER)]) -> None:
+async def require_admin(request: Request) -> None:
     if not request.scope[ADMIN]:
         raise HTTPException(
-            403 if key else 401,
+            403 if request.headers.get("x-api-key") else 401,
             "This route needs the admin key in X-API-Key. The service takes it from "
             "WHYREC_ADMIN_KEY.",
         )

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
@@ -32,7 +33,6 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        api.openapi()  # Made now, or the first request for it would hold up the others.
         async with replica.running():
             if on_start:
                 on_start()
@@ -61,11 +61,16 @@ def create_app(
     api.include_router(routes.operations_routes(replica))
     api.include_router(explorer.router)
     api.state.service = replica
-    describe = api.openapi
-    # The gate checks the key, so FastAPI does not know that the routes take one.
-    api.openapi = lambda: describe() | {"security": [{"key": []}, {}]}  # type: ignore[method-assign]
+    _describe_key(api.openapi())
     access = Access(settings, is_local=is_local)
     return Gate(api, reads, access, access_log if settings.access_log else None)
+
+
+def _describe_key(document: dict[str, Any]) -> None:
+    """The gate checks the key, so FastAPI does not know of it. An open service needs none."""
+    key = {"type": "apiKey", "in": "header", "name": "X-API-Key"}
+    document["components"]["securitySchemes"] = {"key": key}
+    document["security"] = [{"key": []}, {}]
 
 
 def start_worker(

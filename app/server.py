@@ -18,6 +18,7 @@ from uvicorn.supervisors import Multiprocess
 from app.logs import configure_logs, log
 from app.protocol import CorkedProtocol
 from app.settings import Settings
+from whyrec import remote
 from whyrec.errors import SettingsError
 from whyrec.live.sqlite_store import FILE
 
@@ -26,7 +27,7 @@ SHUTDOWN_SECONDS = 15
 
 
 def serve(
-    artifacts: Path,
+    location: str | Path,
     host: str = "127.0.0.1",
     port: int = 8000,
     workers: int = 1,
@@ -47,6 +48,15 @@ def serve(
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         listener = stack.enter_context(socket.socket(family, proto=socket.IPPROTO_TCP))
         port = _bind(listener, address, port)
+        configure_logs()
+        artifacts = stack.enter_context(
+            remote.for_serving(
+                location,
+                has_redis=bool(settings.redis_url),
+                wait=settings.wait_for_model,
+                on_error=lambda cause: log.error("mirror_failed", cause=cause),
+            )
+        )
         _check(artifacts, settings)
         if workers > 1:
             folder = stack.enter_context(TemporaryDirectory(prefix="whyrec-metrics-"))
@@ -68,7 +78,6 @@ def serve(
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
             timeout_worker_healthcheck=30,
         )
-        configure_logs()
         store = "redis" if settings.redis_url else "sqlite"
         log.info("starting", url=url, workers=workers, store=store)
         if settings.redis_url and (artifacts / FILE).exists():

@@ -19,7 +19,9 @@ def test_generated_requests_get_documented_answers_and_no_5xx(artifacts, tmp_pat
 
 
 def test_operations_have_the_names_that_a_generated_client_needs(reader):
-    paths = ok(reader.get("/openapi.json"))["paths"]
+    document = ok(reader.get("/openapi.json"))
+    paths = document["paths"]
+    assert document["components"]["securitySchemes"]["key"]["name"] == "X-API-Key"
     names = [operation["operationId"] for path in paths.values() for operation in path.values()]
     assert len(set(names)) == len(names)
     assert paths["/recommend/{user}"]["get"]["operationId"] == "recommend"

@@ -10,9 +10,9 @@ app = typer.Typer()
 
 @app.command()
 def serve(
-    artifacts: Annotated[Path, typer.Option(help="The folder that training wrote.")] = Path(
-        "artifacts"
-    ),
+    artifacts: Annotated[
+        str, typer.Option(metavar="DIR", help="The folder that training wrote, or its s3:// URL.")
+    ] = "artifacts",
     host: Annotated[
         str, typer.Option(help="Beyond loopback, needs a key or --open.")
     ] = "127.0.0.1",
