@@ -156,9 +156,8 @@ def main(
     ratios = removal_ratios(catalogue, cases, rng)
     hubs = np.mean([passes_hub(catalogue, case.answer) for case in cases])
     kinds = Counter(
-        "no path" if "note" in case.answer else case.answer["paths"][0]["kind"] for case in cases
+        explainer.best_reasons(case.user_id, case.history, [case.item])[0]["kind"] for case in cases
     )
-    unexplained = [case for case in cases if "note" in case.answer and not case.answer["because"]]
 
     rows = {"Largest error of a sum against the listed score": f"{error:.5%}"}
     rows |= {f"Removing {name}, against a random item": f"{x:.1f}x" for name, x in ratios.items()}
@@ -167,16 +166,16 @@ def main(
         rows["Another seed cites the same item first"] = f"{first:.0%}"
         rows["Another seed cites it in any path"] = f"{anywhere:.0%}"
     rows[f"First paths through an entity of over {HUB_ITEMS:,} items"] = f"{hubs:.1%}"
-    rows["Reasons: facts / behaviour / no path"] = " / ".join(
-        f"{kinds[kind] / len(cases):.1%}" for kind in ("fact", "behaviour", "no path")
+    rows["Reasons: fact / behaviour / similar / popular"] = " / ".join(
+        f"{kinds[kind] / len(cases):.1%}" for kind in ("fact", "behaviour", "similar", "popular")
     )
-    rows["Items with neither a path nor a contribution"] = f"{len(unexplained)}"
+    rows["Items with no reason"] = f"{kinds['none']}"
     print(f"{len({case.user_id for case in cases})} users, {len(cases):,} items\n")
     print("| Measure | Result |\n| --- | --- |")
     print(*(f"| {name} | {value} |" for name, value in rows.items()), sep="\n")
     one, ten = cpu_milliseconds(explainer, cases)
     print(f"\nCPU: {one:.2f} ms an explanation, {ten:.2f} ms for the reasons of a list")
-    if error > 1e-3 or ratios.get("the first path's item", 0) < 2 or hubs > 0.05 or unexplained:
+    if error > 1e-3 or ratios.get("the first path's item", 0) < 2 or hubs > 0.05 or kinds["none"]:
         raise SystemExit("A figure is below its floor.")
 
 

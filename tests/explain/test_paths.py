@@ -53,7 +53,7 @@ def test_two_users_get_their_own_routes_and_an_unconnected_one_gets_none(shop):
     unconnected = explain(catalogue, "T", "u3")
     assert unconnected["paths"] == []
     assert "no path" in unconnected["note"]
-    assert unconnected["reason"] == "You liked C, and this is a close match."
+    assert unconnected["reason"] == "You liked C, so this may suit you."
 
 
 def test_a_path_has_typed_nodes_and_directed_edges(shop):
@@ -175,7 +175,7 @@ def test_a_path_from_an_item_that_lowers_the_score_is_not_the_reason(shop):
 
     answer = explain(catalogue, "T", like="AB")
 
-    assert answer["reason"] == "You liked B, and this is a close match."
+    assert answer["reason"] == "You liked B, so this may suit you."
     assert [path["weight"] for path in answer["paths"]] == [0]
     assert "do not raise the score" in answer["note"]
 

@@ -43,7 +43,17 @@ class _Trained:
         self.attention = None if graph.attention is None else graph.attention.data
         entity_edges = graph.tails[graph.offsets[self.n_items] :]
         self.has_chains = bool(entity_edges.max(initial=-1) >= self.n_items)
+        self.usual_crowds = self._usual_crowds()
         self._narrowed: dict[tuple[int, int], list[int]] = {}
+
+    def _usual_crowds(self) -> dict[str, float]:
+        """By relation, the mean number of its edges at an item that has any."""
+        graph, n_relations = self.graph, max(len(self.relation_names), 1)
+        own = slice(graph.offsets[self.n_items])
+        pairs = np.unique(graph.heads()[own] * n_relations + graph.relations[own])
+        n_edges = np.bincount(graph.relations[own])
+        means = n_edges / np.maximum(np.bincount(pairs % n_relations), 1)
+        return dict(zip(self.relation_names, means.tolist(), strict=False))
 
     def tails_between(self, first: int, last: int) -> list[int]:
         """The tails of these edges or, where there are too many, those with fewest edges."""
@@ -86,6 +96,7 @@ class Links:
         self._trained = _TRAINED[bundle]
         self.has_attention = bundle.graph.attention is not None
         self.has_chains = self._trained.has_chains
+        self.usual_crowds = self._trained.usual_crowds
         self._live_facts = catalogue.live_facts
         self._edits: dict[int, dict[Key, list[str]]] = {}
 

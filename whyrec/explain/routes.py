@@ -1,8 +1,8 @@
 """Routes through the facts from a history item to the explained item, and how telling each is.
 
 *Specificity* falls with the route's length, with the number of edges at each node on the way, and
-with the number of facts of the last relation that the explained item has: its one director says
-more than a bit part.
+with the number of facts of the last relation that the explained item has, or that items usually
+have: a director says more than one of several studios, or a bit part.
 
 The routes from one item rank by specificity * (1 + x / (1 + x)), where x is the geometric mean
 over the hops of KGAT's attention divided by an even split of the same edges. So attention can at
@@ -23,6 +23,8 @@ from whyrec.explain.links import Hop, Key, Links
 
 LONGER = 0.6
 """What each hop past the second keeps of a route's specificity."""
+FEW = 0.002
+"""Up to about this part of the catalogue, being rarer hardly makes an entity more telling."""
 MAX_ROUTES = 3
 OUTCLASSED = 0.25
 """A route is dropped below this part of the most specific one from the same start."""
@@ -46,9 +48,13 @@ class RouteFinder:
     def __init__(self, links: Links, item: int, hidden: Flags) -> None:
         self._links, self._hidden = links, hidden
         self._target = links.key(item)
-        self._log_items = math.log(max(len(hidden), 8) / 2)
+        self._few = len(hidden) * FEW
+        self._log_items = math.log(max(len(hidden), 8) / (2 + self._few))
         nodes, relations = links.facts(self._target)
-        self._crowds = crowds = Counter(relations)
+        self._crowds = crowds = {
+            relation: max(count, links.usual_crowds.get(relation, 1))
+            for relation, count in Counter(relations).items()
+        }
         self._near: dict[Key, float] = {}
         """The target's neighbours, each with the specificity of the short route through it."""
         for node, relation in zip(nodes, relations, strict=True):
@@ -85,7 +91,8 @@ class RouteFinder:
 
     def _rarity(self, degree: int) -> float:
         """1 for a node with two edges; nearly 0 for one that all items share."""
-        rest = 1 - math.log(degree / 2) / self._log_items if degree > 2 else 1
+        spread = (degree + self._few) / (2 + self._few) if degree > 2 else 1
+        rest = 1 - math.log(spread) / self._log_items
         return rest * rest if rest > 0.05 else 0.0025
 
     def _ways(self, start: Key) -> list[tuple[float, Way]]:
@@ -141,7 +148,7 @@ class RouteFinder:
             return [edges[0] for edges in choices]
         shared = [[a, b] for a in choices[0] for b in choices[-1] if is_shared(a, b)]
         if shared and len(choices) == 2:
-            return min(shared, key=lambda hops: self._crowds[hops[1].relation])
+            return min(shared, key=lambda hops: self._crowds.get(hops[1].relation, 1))
         return [max(edges, key=lambda hop: hop.attention or 0.0) for edges in choices]
 
     def _attention(self, hops: list[Hop]) -> float:

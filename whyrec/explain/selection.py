@@ -17,11 +17,12 @@ from whyrec.scoring import DISLIKE, TRIED
 PULL_EXPONENT = 2
 TRIED_PULL = 0.25
 """A customer is less convinced by an item that they did not like, however much it contributes."""
-PEOPLE_QUALITY = 0.11
+PEOPLE_QUALITY = 0.18
 MAX_STARTS = 32
+SPARE_STARTS = 3
 NEGLIGIBLE = 0.05
 """A path is dropped below this part of the best path's weight."""
-REPEATED_START, REPEATED_RELATION = 0.4, 0.6
+REPEATED_START, REPEATED_RELATION = 0.4, 0.5
 
 
 class Start(NamedTuple):
@@ -64,7 +65,7 @@ def choose_paths(
     best = 0.0
     for rank, start in enumerate(starts):
         # The first few starts may add variety; a later one must be able to beat the best.
-        for_variety = n_paths > 1 and rank < n_paths
+        for_variety = n_paths > 1 and rank < n_paths + SPARE_STARTS
         bar = best * NEGLIGIBLE if for_variety else best
         if best and start.pull <= bar:
             break

@@ -41,7 +41,7 @@ class Sentences(_Section):
     range: Plain = " to "
     people: OfPeople = "{count} people who liked {item} also liked this."
     people_tried: OfPeople = "You tried {item}, and {count} of its fans are fans of this one."
-    similar: Annotated[str, _fills("opening")] = "{opening}, and this is a close match."
+    similar: Annotated[str, _fills("opening")] = "{opening}, so this may suit you."
     popular: Plain = "Popular with other people."
     none: Plain = "Something new to try."
 
