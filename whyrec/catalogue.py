@@ -8,7 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from whyrec.arrays import Flags, Ints
+from whyrec.added_rows import AddedRows
+from whyrec.arrays import Flags, Floats, Ints
 from whyrec.bundle import Bundle
 from whyrec.errors import UnknownItemError
 from whyrec.filters import FactFilter, TrainedFacts
@@ -16,8 +17,6 @@ from whyrec.new_items import vectors_from_facts
 from whyrec.scoring import ItemVectors, Scorer
 from whyrec.search import Search
 from whyrec.titles import TitleSearch
-
-ROW_FIELDS = ("keys", "history", "tried_scales", "neighbour_items", "neighbour_scores")
 
 
 @dataclass(frozen=True)
@@ -28,25 +27,6 @@ class ItemEdit:
     facts: Sequence[tuple[str, str]] | None = None
     """(relation, tail) pairs, which replace all of the item's facts."""
     hidden: bool | None = None
-
-
-class _AddedRows:
-    """Vectors of added items, with room to grow. Snapshots share it: rows are only appended."""
-
-    def __init__(self, like: ItemVectors, capacity: int) -> None:
-        self.capacity, self.n_rows = capacity, 0
-        self._tables = {
-            name: np.empty((capacity, *getattr(like, name).shape[1:]), getattr(like, name).dtype)
-            for name in ROW_FIELDS
-        }
-
-    def append(self, vectors: ItemVectors) -> None:
-        start, self.n_rows = self.n_rows, self.n_rows + len(vectors.keys)
-        for name, table in self._tables.items():
-            table[start : self.n_rows] = getattr(vectors, name)
-
-    def take(self, rows: slice | Ints) -> ItemVectors:
-        return ItemVectors(**{name: table[rows] for name, table in self._tables.items()})
 
 
 class Catalogue:
@@ -67,7 +47,7 @@ class Catalogue:
         self._live_titles: dict[int, str] = {}
         self._added_ids: list[str] = []
         self._added_indices: dict[str, int] = {}
-        self._rows = _AddedRows(self.scorer.vectors, 0)
+        self._rows: AddedRows | None = None
         self._title_search = TitleSearch(bundle)
         self._trained_facts = TrainedFacts(bundle)
 
@@ -98,6 +78,12 @@ class Catalogue:
         if (named := self.index(text)) is not None:
             found = np.concatenate([[named], found[found != named]])
         return list(map(int, found[~self.hidden[found]][:limit]))
+
+    def added_ceilings(self, vector: Floats) -> Floats:
+        """For each added item, a cheap upper bound on its score for a user vector."""
+        if self._rows is None:
+            return np.zeros(0, np.float32)
+        return self._rows.ceilings(vector, len(self._added_ids))
 
     @cached_property
     def fact_filter(self) -> FactFilter:
@@ -157,9 +143,11 @@ class Catalogue:
             self._live_titles[index] = edit.title
 
     def _append(self, item_ids: list[str], vectors: ItemVectors) -> None:
+        if self._rows is None:
+            self._rows = AddedRows(self.scorer.blend, vectors_from_facts(self.bundle, [()]), 0)
         is_newest = self._rows.n_rows == len(self._added_ids)
         if not is_newest or self._rows.n_rows + len(item_ids) > self._rows.capacity:
-            self._compact(room=len(item_ids))
+            self._rows = self._rows.compacted(self._renumber() - self.n_trained, len(item_ids))
         self._rows.append(vectors)
         self._added_indices |= {id_: index for index, id_ in enumerate(item_ids, len(self))}
         self._added_ids = self._added_ids + item_ids
@@ -167,15 +155,13 @@ class Catalogue:
         added = self._rows.take(slice(self._rows.n_rows))
         self.scorer = Scorer(self.scorer.blend, self.scorer.vectors, added)
 
-    def _compact(self, room: int) -> None:
-        """Move the added items that are still in use to fresh rows, with space for more."""
+    def _renumber(self) -> Ints:
+        """Close the gaps between the added items that are in use, and return their old indices."""
         kept = np.array(list(self._added_indices.values()), np.intp)
-        vectors = self._rows.take(kept - self.n_trained)
-        self._rows = _AddedRows(vectors, (len(kept) + room) * 3 // 2 + 64)
-        self._rows.append(vectors)
         self._added_ids = list(self._added_indices)
         self._added_indices = {id_: i for i, id_ in enumerate(self._added_ids, self.n_trained)}
         self.hidden = np.concatenate([self.hidden[: self.n_trained], self.hidden[kept]])
         moves = dict(zip(kept.tolist(), self._added_indices.values(), strict=True))
         self.live_facts = {moves.get(i, i): facts for i, facts in self.live_facts.items()}
         self._live_titles = {moves.get(i, i): title for i, title in self._live_titles.items()}
+        return kept

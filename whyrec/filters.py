@@ -15,6 +15,7 @@ from whyrec.bundle import Bundle
 from whyrec.errors import RequestError
 
 RELATIONS_NAMED = 20
+RESULTS_KEPT = 64
 
 
 @dataclass(frozen=True)
@@ -123,8 +124,18 @@ class FactFilter:
     ) -> None:
         self._trained, self._live_facts, self._n_items = trained, live_facts, n_items
         self._live_numbers: dict[str, Floats] = {}
+        self._results: dict[tuple[str, ...], Flags] = {}
 
-    def passing(self, filters: Sequence[str]) -> Flags:
+    def passing(self, filters: tuple[str, ...]) -> Flags:
+        """A flag for each item. The array is shared, and read-only."""
+        if (passing := self._results.get(filters)) is None:
+            if len(self._results) >= RESULTS_KEPT:
+                self._results = {}
+            passing = self._results[filters] = self._evaluate(filters)
+            passing.flags.writeable = False
+        return passing
+
+    def _evaluate(self, filters: tuple[str, ...]) -> Flags:
         by_relation: dict[str, Flags] = defaultdict(lambda: np.zeros(self._n_items, bool))
         for condition in map(self.parse, filters):
             trained = self._trained.matching(condition)

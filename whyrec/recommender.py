@@ -76,7 +76,7 @@ class Recommender:
             return None
         if self._n_extra:
             history = self.catalogue.bundle.histories[user_index]
-            [head] = self._with_extras([head], [self._seeker(history, options)])
+            head = self._filtered(self._with_extras(head, self._seeker(history, options)), options)
         return self._page(head, options) if len(head.items) >= options.depth else None
 
     def recommend(self, history: History, options: ListOptions) -> Ranked:
@@ -120,7 +120,7 @@ class Recommender:
             passing = self.catalogue.fact_filter.passing
             is_eligible &= passing(options.filters)
             if not is_eligible.any():
-                unmatched = [text for text in options.filters if not passing([text]).any()]
+                unmatched = [text for text in options.filters if not passing((text,)).any()]
                 return f"No item matches {' or '.join(map(repr, unmatched)) or 'the filters'}."
         is_eligible[self._left_out(history, options)] = False
         if n_eligible := np.count_nonzero(is_eligible):
@@ -141,8 +141,9 @@ class Recommender:
 
     def _usable(self, known: Ranked | None, options: ListOptions) -> Ranked | None:
         """A list that was made with no options, as a head for these."""
-        if known is None or options.filters or options.include_seen:
+        if known is None or options.include_seen:
             return None
+        known = self._filtered(known, options)
         if not (self._hides_more or options.exclude):
             return known
         is_kept = ~self.catalogue.hidden[known.items]
@@ -150,19 +151,34 @@ class Recommender:
             is_kept &= ~np.isin(known.items, self._excluded(options), kind="sort")
         return Ranked(known.items[is_kept], known.scores[is_kept])
 
+    def _filtered(self, head: Ranked, options: ListOptions) -> Ranked:
+        if not options.filters:
+            return head
+        is_kept = self.catalogue.fact_filter.passing(options.filters)[head.items]
+        return Ranked(head.items[is_kept], head.scores[is_kept])
+
+    def _is_worth_a_search(self, options: ListOptions) -> bool:
+        """A head is filtered after the search, so it is of use only if most items pass."""
+        return (
+            not options.filters or self.catalogue.fact_filter.passing(options.filters).mean() > 0.5
+        )
+
     def _pages(
         self, known: list[Ranked | None], seekers: list[Seeker], options: list[ListOptions]
     ) -> list[Ranked]:
         heads = [head or NOTHING for head in known]
-        rows = [row for row, head in enumerate(known) if not (head or options[row].filters)]
+        rows = [
+            row
+            for row, head in enumerate(known)
+            if not head and self._is_worth_a_search(options[row])
+        ]
         found = self._search.candidates([seekers[row] for row in rows], self._unsearched)
         for row, items in zip(rows, found, strict=True):
             if items is not None:
                 heads[row] = self._best(seekers[row].query, items, self._search.head)
-        if self._n_extra:
-            heads = self._with_extras(heads, seekers)
         pages: dict[int, Ranked] = {}
         scans = []
+        heads = list(map(self._filtered, map(self._with_extras, heads, seekers), options))
         for row, head in enumerate(heads):
             if len(head.items) >= pooled_depth(options[row]):
                 pages[row] = self._page(head, options[row])
@@ -199,27 +215,27 @@ class Recommender:
         for start in range(0, len(queries), size):
             yield from self._scorer.all_scores(queries[start : start + size])
 
-    def _with_extras(self, heads: list[Ranked], seekers: list[Seeker]) -> list[Ranked]:
-        """The heads, with added and revealed items let in where they score higher."""
-        rows = [row for row, head in enumerate(heads) if len(head.items)]
-        if not rows:
-            return heads
-        merged, keys, n_trained = list(heads), self._scorer.keys, self.catalogue.n_trained
-        added = keys.trained[:0] if keys.added is None else keys.added
-        all_scores = np.stack([seekers[row].query.vector for row in rows]) @ added.T
-        all_scores[:, self.catalogue.hidden[n_trained:]] = -np.inf
-        for row, scores in zip(rows, all_scores, strict=True):
-            head, left_out = heads[row], seekers[row].left_out
-            scores[left_out[left_out >= n_trained] - n_trained] = -np.inf
-            items = (
-                np.setdiff1d(self._revealed, left_out) if len(self._revealed) else self._revealed
-            )
-            if scores.max(initial=-np.inf) >= head.scores[-1] - rounding_margin(head.scores):
-                items = np.concatenate([items, n_trained + _contenders(scores, len(head.items))])
-            if len(items):
-                extras = Ranked(items, self._scorer.scores(seekers[row].query, items))
-                merged[row] = self._ordered(_joined(head, extras), len(head.items))
-        return merged
+    def _with_extras(self, head: Ranked, seeker: Seeker) -> Ranked:
+        """The head, with added and revealed items let in where they score higher."""
+        if not (self._n_extra and len(head.items)):
+            return head
+        n_trained, vector, added = (
+            self.catalogue.n_trained,
+            seeker.query.vector,
+            self._scorer.keys.added,
+        )
+        cut = head.scores[-1] - rounding_margin(head.scores)
+        is_near = np.zeros(len(self.catalogue), bool)
+        is_near[n_trained:] = self.catalogue.added_ceilings(vector) >= cut
+        if added is not None and np.count_nonzero(is_near) > NARROW_SHARE * len(added):
+            is_near[n_trained:] = added @ vector >= cut
+        is_near[self._revealed] = True
+        is_near[seeker.left_out] = False
+        items = np.flatnonzero(is_near > self.catalogue.hidden)
+        if not len(items):
+            return head
+        extras = Ranked(items, self._scorer.scores(seeker.query, items))
+        return self._ordered(_joined(head, extras), len(head.items))
 
     def _best(self, query: Query, items: Ints, count: int) -> Ranked:
         return self._ordered(Ranked(items, self._scorer.scores(query, items)), count)

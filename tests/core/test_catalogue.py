@@ -54,6 +54,8 @@ def test_snapshots_keep_their_items_through_later_edits_and_branches(tmp_path):
         expected = vectors_from_facts(bundle, [edit.facts for edit in live.values()])
         assert np.array_equal(catalogue.scorer.keys.take(np.array(list(live))), expected.keys)
         assert len(catalogue) < 60 + 150
+        vector = rng.normal(size=expected.keys.shape[1]).astype(np.float32)
+        assert (catalogue.added_ceilings(vector) >= catalogue.scorer.keys.added @ vector).all()
 
 
 @pytest.mark.parametrize(

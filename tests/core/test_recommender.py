@@ -141,6 +141,17 @@ def test_stored_list_gives_way_when_it_runs_short(tmp_path):
     assert named(catalogue, ranked) == full_sort(catalogue, history, ListOptions())[:10]
 
 
+def test_added_item_joins_a_stored_list_only_through_its_filter(tmp_path):
+    keys, facts = np.linspace(0.1, 0, 80)[:, None], [(str(i), "kind", "old") for i in range(1, 80)]
+    keys[0] = 9
+    feedback, facts = [("u", "0", "like")], [*facts, ("0", "kind", "best")]
+    items = list(map(str, range(80)))
+    bundle = indexed(make_artifacts(tmp_path, items, feedback, facts, model=plain_model(keys)))
+    recommender = Recommender(Catalogue(bundle).edited({"new": ItemEdit(facts=[("kind", "best")])}))
+    assert recommender.stored(0, ListOptions(k=2)).items.tolist() == [80, 1]
+    assert recommender.stored(0, ListOptions(k=2, filters=("kind:old",))).items.tolist() == [1, 2]
+
+
 def test_changed_strength_is_not_served_the_stored_list(bundle):
     catalogue = Catalogue(bundle)
     trained = max((bundle.histories[user] for user in range(N_USERS)), key=len)
