@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.metadata import version
 from itertools import groupby
-from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import orjson
@@ -32,7 +31,6 @@ from whyrec.ranking import Ranked
 
 T = TypeVar("T")
 Search: TypeAlias = tuple[Snapshot, History, ListOptions]
-SHORT_SECONDS = 0.02
 SHORT_HISTORY = 300
 SHORT_LIST = 100
 MAX_CACHED_BYTES = 2**16
@@ -59,9 +57,8 @@ class Reads:
         self._edition = xxh3_128_hexdigest(version("whyrec").encode() + wording)[:8]
         self._threads = ThreadPoolExecutor(4, "long-work")
         self._slow_threads = ThreadPoolExecutor(2, "slow-work")
-        self._usual_search = Batcher(self._search_nearby, 32)
-        self._deep_search = Batcher(partial(self.in_thread, _search), 16)
-        self._search_seconds = 0.0
+        self._quick_search = Batcher(_search_here, 32)
+        self._long_search = Batcher(partial(self.in_thread, _search), 32)
 
     def in_thread(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
         return asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
@@ -155,20 +152,10 @@ class Reads:
         if ranked is None:
             if len(history) > SHORT_HISTORY or options.filters:
                 return await self.in_thread(_render_list, subject, query)
-            is_usual = options.depth <= snapshot.catalogue.search.head
-            search = self._usual_search if is_usual else self._deep_search
+            is_quick = snapshot.recommender.is_quick(history, options)
+            search = self._quick_search if is_quick else self._long_search
             ranked = await search((snapshot, history, options))
         return _render_list(subject, query, ranked)
-
-    async def _search_nearby(self, wanted: list[Search]) -> list[Ranked]:
-        """On the event loop, which is cheapest, for as long as searches prove to be short."""
-        is_short = self._search_seconds * len(wanted) < SHORT_SECONDS
-        started = perf_counter()
-        lists = _search(wanted) if is_short else await self.in_thread(_search, wanted)
-        self._search_seconds += (
-            (perf_counter() - started) / len(wanted) - self._search_seconds
-        ) / 4
-        return lists
 
     async def _explanation(self, subject: Subject, asked: tuple[str, int]) -> bytes:
         return await self.in_thread(_render_explanation, subject, *asked)
@@ -179,6 +166,10 @@ def with_remarks(answer: Json, subject: Subject) -> Json:
     if subject.unknown:
         answer["unknown"] = subject.unknown
     return answer
+
+
+async def _search_here(wanted: list[Search]) -> list[Ranked]:
+    return _search(wanted)
 
 
 def _search(wanted: list[Search]) -> list[Ranked]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -128,10 +129,16 @@ class Replica:
         log.info("model_loaded", bundle_version=version)
 
     def _load(self, version: str) -> Snapshot:
-        bundle = Bundle(versions.version_folder(self._artifacts, version))
-        if bundle.version != version:
-            raise BundleError(f"Its folder holds version {bundle.version}.")
-        return Snapshot.first(bundle, self.mirror, self.templates)
+        # Each time the event loop regains the interpreter lock, it may wait this long for it.
+        usual = sys.getswitchinterval()
+        sys.setswitchinterval(0.00005)
+        try:
+            bundle = Bundle(versions.version_folder(self._artifacts, version))
+            if bundle.version != version:
+                raise BundleError(f"Its folder holds version {bundle.version}.")
+            return Snapshot.first(bundle, self.mirror, self.templates)
+        finally:
+            sys.setswitchinterval(usual)
 
     async def _trim_store(self) -> None:
         """Drop the events that the served model has learned, in steps that leave room to serve."""

@@ -145,7 +145,7 @@ class Fact(Strict):
 class Edit(Strict):
     """A field that is left out keeps its value."""
 
-    model_config = _example(title="Elio (2025)", facts=[{"relation": "genre", "tail": "Comedy"}])
+    model_config = _example(title="Elio (2025)", facts=[{"relation": "genres", "tail": "Comedy"}])
 
     title: Text | None = None
     facts: list[Fact] | None = Field(
