@@ -3,16 +3,17 @@
 import functools
 import inspect
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from whyrec import remote
 from whyrec.errors import SettingsError
 
-DataArgument = Annotated[
-    Path, typer.Argument(metavar="DATA", help="A data folder, or one interactions file.")
-]
+_DATA = typer.Argument(metavar="DATA", help="A data folder or one interactions file: path or URL.")
+DataArgument = Annotated[Path, _DATA]
 
 
 def _flag(name: str, kind: Any, flag: str, metavar: str | None, help_: str) -> inspect.Parameter:
@@ -23,9 +24,9 @@ def _flag(name: str, kind: Any, flag: str, metavar: str | None, help_: str) -> i
 
 
 _FLAGS = [
-    _flag("interactions", Path | None, "--interactions", "FILE", "The interactions file."),
-    _flag("items", Path | None, "--items", "FILE", "The items file: titles and other columns."),
-    _flag("kg", Path | None, "--kg", "FILE", "The facts file: head, relation, tail."),
+    _flag("interactions", str | None, "--interactions", "FILE", "The interactions file."),
+    _flag("items", str | None, "--items", "FILE", "The items file: titles and other columns."),
+    _flag("kg", str | None, "--kg", "FILE", "The facts file: head, relation, tail."),
     _flag(
         "columns",
         list[str] | None,
@@ -77,7 +78,8 @@ _FLAGS = [
 def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Add the flags to a command, whose `reading` parameter gets a dict of those that were given.
 
-    `training.data.options.ReadOptions.of` takes that dict.
+    `training.data.options.ReadOptions.of` takes that dict. A URL, in `data` or a file flag, is
+    fetched to a local path first.
     """
 
     @functools.wraps(command)
@@ -87,13 +89,17 @@ def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
         for name, flag in (("columns", "--column"), ("event_names", "--event")):
             if name in reading:
                 reading[name] = dict(_pair(flag, text) for text in reading[name])
-        for name in reading.keys() & {"interactions", "items", "kg"}:
-            reading[name] = reading[name].absolute()
-        command(**arguments, reading=reading)
+        with ExitStack() as stack:
+            arguments["data"] = stack.enter_context(remote.fetched(arguments["data"]))
+            for name in reading.keys() & {"interactions", "items", "kg"}:
+                reading[name] = stack.enter_context(remote.fetched(reading[name])).absolute()
+            command(**arguments, reading=reading)
 
-    own = [
-        each for each in inspect.signature(command).parameters.values() if each.name != "reading"
-    ]
+    parameters = dict(inspect.signature(command).parameters)
+    del parameters["reading"]
+    # Typer must hand over text, since a Path drops one of a URL's slashes.
+    parameters["data"] = parameters["data"].replace(annotation=Annotated[str, _DATA])
+    own = parameters.values()
     run.__signature__ = inspect.Signature([*own, *_FLAGS])  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in [*own, *_FLAGS]}
     return run

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+from whyrec.terminal import printable
+
 
 class Skipped(BaseModel):
     reason: str
@@ -79,8 +81,3 @@ class Summary(BaseModel):
 def _counted(counts: dict[str, int], limit: int = 12) -> str:
     shown = [f"{name} ({count:,})" for name, count in list(counts.items())[:limit]]
     return ", ".join(shown) + (f" and {len(counts) - limit:,} more" if len(counts) > limit else "")
-
-
-def printable(text: str) -> str:
-    """The text with control characters spelled out, so that a file cannot drive the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

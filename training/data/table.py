@@ -7,9 +7,10 @@ import polars as pl
 
 from training.data.columns import Layout, candidates, folded
 from training.data.options import ReadOptions, Role
-from training.data.summary import FileSummary, Skipped, printable
+from training.data.summary import FileSummary, Skipped
 from training.data.text import LINE
 from whyrec.errors import DataError
+from whyrec.terminal import printable
 
 N_LINES_SHOWN = 5
 

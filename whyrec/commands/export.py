@@ -5,15 +5,17 @@ from typing import Annotated
 
 import typer
 
+from whyrec import remote
+
 app = typer.Typer()
 
 
 @app.command()
 def export(
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .jsonl or .parquet file.")],
-    artifacts: Annotated[Path, typer.Option(help="The folder that train wrote.")] = Path(
-        "artifacts"
-    ),
+    out: Annotated[str, typer.Option(metavar="FILE", help="A .csv, .jsonl or .parquet file.")],
+    artifacts: Annotated[
+        str, typer.Option(metavar="DIR", help="The folder of trained models.")
+    ] = "artifacts",
     k: Annotated[int, typer.Option("--k", "-k", help="Items for each user.")] = 20,
     titles: Annotated[bool, typer.Option("--titles", help="Add each item's title.")] = False,
     reasons: Annotated[bool, typer.Option("--reasons", help="Add a sentence on why.")] = False,
@@ -39,15 +41,19 @@ def export(
     options = ListOptions(
         k, filters=tuple(filters or ()), include_seen=include_seen, diversity=diversity
     )
-    check_destination(out)
-    with LiveView(artifacts) as view:
+    check_destination(Path(out))
+    with (
+        remote.for_reading(artifacts) as folder,
+        LiveView(folder) as view,
+        remote.delivered(out) as file,
+    ):
         recommender = Recommender(view.catalogue)
         recommender.check(options)
         explainer = (
             Explainer(view.catalogue, view.deleted, load_templates(templates)) if reasons else None
         )
         lists = user_lists(recommender, view.histories(), options, explainer)
-        written = write_rows(out, export_columns(titles=titles, reasons=reasons), lists)
+        written = write_rows(file, export_columns(titles=titles, reasons=reasons), lists)
     typer.echo(f"Wrote {written.n_rows:,} rows for {written.n_users:,} users to {out}.", err=True)
     if written.n_empty:
         typer.echo(f"{written.n_empty:,} more users have no item left to recommend.", err=True)
