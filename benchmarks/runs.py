@@ -83,5 +83,5 @@ def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]
         print(f"### {title}\n", *lines, "", sep="\n", flush=True)
 
 
-def figures_text(values: Sequence[float], digits: int = 4) -> str:
-    return " / ".join(f"{value:.{digits}f}".replace("0.", ".", abs(value) < 1) for value in values)
+def figures_text(values: Sequence[float]) -> str:
+    return " / ".join(f"{value:.4f}".removeprefix("0") for value in values)

@@ -27,7 +27,7 @@ MEASURES = {
 }
 WORK_PER_USER = 3e6
 """Building one query and cutting one list take as long as this many multiplications."""
-LEAST_SAMPLE = 500
+LEAST_SAMPLE = 650
 
 
 @dataclass(frozen=True)

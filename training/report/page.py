@@ -57,11 +57,16 @@ def _rank_charts(ranking: Ranking) -> list[Chart]:
 
 
 def _curve_charts(curve: TrainingCurve) -> list[Chart]:
-    lines = [("Loss", "loss", curve.losses), ("Validation quality", "ours", curve.quality)]
+    every_epoch = range(1, curve.epochs[-1] + 1)
+    epochs = every_epoch if len(curve.losses) == len(every_epoch) else curve.epochs
+    lines = {
+        "Loss": Series("loss", epochs, curve.losses),
+        "Validation quality": Series("ours", curve.epochs, curve.quality),
+    }
     return [
-        line_chart(title, "epoch", [Series(style, curve.epochs, ys)], marked_x=curve.best_epoch)
-        for title, style, ys in lines
-        if ys
+        line_chart(title, "epoch", [line], marked_x=curve.best_epoch)
+        for title, line in lines.items()
+        if line.ys
     ]
 
 

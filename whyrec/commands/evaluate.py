@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from whyrec import remote
 from whyrec.commands.train import Device, DeviceOption
 from whyrec.errors import SettingsError
 from whyrec.reading_flags import DataArgument, with_reading_flags
@@ -23,9 +24,9 @@ class Task(StrEnum):
 def evaluate(
     data: DataArgument,
     reading: dict[str, Any],
-    artifacts: Annotated[Path, typer.Option(help="The folder of trained models.")] = Path(
-        "artifacts"
-    ),
+    artifacts: Annotated[
+        str, typer.Option(metavar="DIR", help="The folder of trained models, or an s3:// URL.")
+    ] = "artifacts",
     task: Annotated[Task, typer.Option(help="Judge lists, or click probabilities.")] = Task.RANKING,
     full: Annotated[
         bool,
@@ -40,8 +41,7 @@ def evaluate(
         typer.Option(
             metavar="FILE",
             dir_okay=False,
-            help="Write an HTML report here.  [default with --full: "
-            "ARTIFACTS/reports/VERSION.html]",
+            help="Write an HTML report here.  [default with --full: report-VERSION.html]",
         ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
@@ -58,24 +58,25 @@ def evaluate(
 
     if full and task is Task.CLICK:
         raise SettingsError("--full compares lists, so it does not go with --task click.")
-    bundle = versions.open_current(artifacts)
-    if full and report is None:
-        report = artifacts / "reports" / f"{bundle.version}.html"
-    if report is not None:
-        if report.resolve().is_relative_to(bundle.folder.parent.resolve()):
-            raise SettingsError("--report must be outside `versions`, whose models never change.")
-        report.parent.mkdir(parents=True, exist_ok=True)
-    options = ReadOptions.of(bundle.manifest.reading | reading)
-    dataset = load_dataset(data, options, read_live(artifacts, collect=False)[0])
-    match = rescoring.Match.of(bundle, dataset, options.negatives == "sampled")
-    if full:
-        from training.report.comparisons import full_figures
+    with remote.for_reading(artifacts) as folder:
+        bundle = versions.open_current(folder)
+        if full and report is None:
+            report = Path(f"report-{bundle.version}.html")
+        if report is not None:
+            if report.resolve().is_relative_to(bundle.folder.parent.resolve()):
+                raise SettingsError("--report must be outside `versions`: models never change.")
+            report.parent.mkdir(parents=True, exist_ok=True)
+        options = ReadOptions.of(bundle.manifest.reading | reading)
+        dataset = load_dataset(data, options, read_live(folder, collect=False)[0])
+        match = rescoring.Match.of(bundle, dataset, options.negatives == "sampled")
+        if full:
+            from training.report.comparisons import full_figures
 
-        figures = full_figures(bundle.manifest, dataset, options, match.notes, device.value)
-    elif task is Task.CLICK:
-        figures = rescoring.click_prediction_figures(match)
-    else:
-        figures = rescoring.ranking_figures(match)
+            figures = full_figures(bundle.manifest, dataset, options, match.notes, device.value)
+        elif task is Task.CLICK:
+            figures = rescoring.click_prediction_figures(match)
+        else:
+            figures = rescoring.ranking_figures(match)
     typer.echo(figures.model_dump_json(indent=2) if as_json else figures_text(figures))
     if report is not None:
         report.write_text(render_page(figures, bundle.manifest), "utf-8")
