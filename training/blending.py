@@ -26,7 +26,7 @@ N_CANDIDATES = 150
 LEAST_WEIGHT = 0.03
 BLEND_USERS = 8000
 LEAST_USERS = 20
-X = {}
+PRIOR = 0.2
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,7 @@ def fit_weights(
     """Maximise the likelihood of the held-out likes among the candidates, near `even`."""
     hits = validation.hits(candidates.items).float()
     rows = hits.sum(1).nonzero().squeeze(1)
-    hits = hits[rows] / validation.targets.edges.degrees[rows, None].pow(X.get("uw", 0.75))
+    hits = hits[rows] / validation.targets.edges.degrees[rows, None]
     hits = hits / hits.sum().clamp_min(EPSILON)
     candidates = Candidates(
         candidates.items[rows],
@@ -187,9 +187,7 @@ def fit_weights(
 
     def by_knot(move: Tensor) -> Tensor:
         """The first row applies at every length; the others are steps from knot to knot."""
-        steps = (
-            functional.pad(move[1:].cumsum(0), (0, 0, 1, 0)) * X.get("ks", 0.3) * settings.by_length
-        )
+        steps = functional.pad(move[1:].cumsum(0), (0, 0, 1, 0)) * 0.7 * settings.by_length
         return move[0] + steps - steps.mean(0)
 
     def current() -> Weights:
@@ -206,17 +204,13 @@ def fit_weights(
         )
 
     optimizer = torch.optim.LBFGS(
-        [level, *moves.values()], max_iter=X.get("it", 40), line_search_fn="strong_wolfe"
+        [level, *moves.values()], max_iter=40, line_search_fn="strong_wolfe"
     )
 
     def loss() -> Tensor:
         optimizer.zero_grad()
         scores = current().scores(candidates) + missing
-        prior = (
-            sum(move.square().sum() for move in moves.values())
-            * X.get("prior", 0.5)
-            / max(len(rows), 1)
-        )
+        prior = sum(move.square().sum() for move in moves.values()) * PRIOR / max(len(rows), 1)
         total = prior - (hits * scores.log_softmax(1)).sum()
         total.backward()
         return total

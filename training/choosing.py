@@ -36,7 +36,7 @@ def choose(task: Task, settings: Settings, trainer: Trainer) -> Choices:
         spectrum = choose_spectrum(task, spectrum)
     shared: dict[str, float] = {
         "dimension": 128 if spectrum.rank > 256 else 64,
-        "beta": max(spectrum.negative_weight, 0) / 2,
+        "beta": max(spectrum.negative_weight, 0) / 4,
     }
     models = {name: getattr(settings, name) for name in settings.models}
     if any(m.objective == "softmax" and m.temperature is None for m in models.values()):

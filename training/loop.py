@@ -24,7 +24,7 @@ CHECK_USERS = 3000
 
 @dataclass
 class Curve:
-    """A point per look at validation. `quality` stays empty where there is no validation."""
+    """A loss per epoch, and the quality at each of `epochs`, where there is validation."""
 
     epochs: list[int] = field(default_factory=list)
     losses: list[float] = field(default_factory=list)
@@ -70,11 +70,12 @@ def fit(model: Model[Any], feedback: Feedback, validation: Validation | None, ru
             started = time.perf_counter()
             loss = _train_epoch(model, optimizer, feedback, run, epoch)
             curve.step_seconds += time.perf_counter() - started
+            curve.losses.append(loss)
             epoch += 1
             show(epoch)
             if epoch % settings.check_every == 0 or epoch == last_epoch:
                 quality = team.from_leader(model.judge(feedback, checked) if checked else None)
-                if _record(curve, epoch, loss, quality):
+                if _record(curve, epoch, quality):
                     best = copy.deepcopy(model.state_dict())
                 elif epoch - curve.best_epoch >= settings.patience * settings.check_every:
                     last_epoch = epoch
@@ -144,11 +145,10 @@ def _gradient(parameter: Tensor) -> Tensor:
     return parameter.grad
 
 
-def _record(curve: Curve, epoch: int, loss: float, quality: float | None) -> bool:
+def _record(curve: Curve, epoch: int, quality: float | None) -> bool:
     """Add a point, and say whether it is the best so far."""
     is_best = quality is None or quality >= max(curve.quality, default=-math.inf)
     curve.epochs.append(epoch)
-    curve.losses.append(loss)
     if quality is not None:
         curve.quality.append(quality)
     if is_best:

@@ -32,12 +32,11 @@ def softmax_loss(
     are left out, as they are when serving. A hidden negative edge counts as beta of a like.
     """
     settings, visible, targets = model.settings, batch.visible, batch.targets
-    x = settings.x
     assert block.bias is not None
     weights = targets.signed(block.bias.new_tensor(max(settings.beta or 0.0, 0.0)))
     totals = targets.edges.row_sums(weights)
     # Evaluation averages over users, so one with many targets must not count for many users.
-    factors = (visible.edges.degrees > 0) * totals.clamp_min(1).pow(x.get("uw", -0.5))
+    factors = (visible.edges.degrees > 0) * totals.clamp_min(1).rsqrt()
     factors = factors / (factors * totals).sum().clamp_min(1e-9)
     weights = weights * factors.index_select(0, targets.edges.rows)
 
@@ -48,7 +47,7 @@ def softmax_loss(
     hits = (users * targets.edges.gather(weights, block.keys)).sum()
     hits = hits + weights @ bias.index_select(0, targets.edges.columns)
 
-    chances = like_counts.pow(x.get("np", 0.5))
+    chances = like_counts.pow(0.75)
     chances = (chances * settings.negatives / chances.sum()).clamp_max(1)
     is_sampled = torch.rand_like(chances) < chances
     is_sampled[chances.argmax()] = True

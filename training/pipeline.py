@@ -24,6 +24,7 @@ from training.task import Task
 from training.team import Team, join_team, pick_device
 from training.trainer import Trainer
 from whyrec import versions
+from whyrec.click import Calibration
 from whyrec.errors import DataError
 from whyrec.manifest import Manifest
 
@@ -64,7 +65,8 @@ def run_training(job: Job, settings: Settings) -> Manifest | None:
         trainer.dismiss()
 
     say("Evaluating and exporting.")
-    assessment = assess(judged, split, notes)
+    calibration = _calibrate(judged, split, job.reading)
+    assessment = assess(judged, split, notes, calibration)
     manifest = Manifest(
         version=versions.new_version(),
         created=datetime.now(UTC),
@@ -80,12 +82,20 @@ def run_training(job: Job, settings: Settings) -> Manifest | None:
         event_names=job.reading.event_names,
         live=live_position,
     )
-    parts = _served_parts(judged, served, split, job.reading)
+    parts = {**_served_parts(served), "calibration": calibration}
     inventory = replace(dataset.inventory, graph=served.learned.graph)
     with versions.staged(job.artifacts, manifest.version) as folder:
         assessment.write(folder, manifest)
         write_bundle(folder, manifest, inventory, served.task.rows, parts)
-        del judged, served, parts, dataset, split, trainer  # the index builder needs the memory
+        del (
+            assessment,
+            judged,
+            served,
+            parts,
+            dataset,
+            split,
+            trainer,
+        )  # the index builder needs the memory
         add_indices(folder)
     clear_checkpoints(job.artifacts)
     versions.publish(job.artifacts, manifest.version, force=job.force)
@@ -132,19 +142,19 @@ def describe_inputs(dataset: Dataset, split: Split, settings: Settings) -> list[
     return [notes[name] for name in settings.models]
 
 
-def _served_parts(
-    judged: Fitted, served: Fitted, split: Split, reading: ReadOptions
-) -> "dict[str, DataclassInstance]":
-    settings, vectors = judged.choices.settings, served.scorer.vectors
-    sampled, alone = reading.negatives == "sampled", settings.ripple.objective == "click"
+def _calibrate(fitted: Fitted, split: Split, reading: ReadOptions) -> Calibration:
+    sampled = reading.negatives == "sampled"
+    alone = fitted.choices.settings.ripple.objective == "click"
+    return calibrate(fitted.scorer, fitted.learned.ripples, split.valid, sampled, alone)
+
+
+def _served_parts(fitted: Fitted) -> "dict[str, DataclassInstance]":
+    vectors, learned = fitted.scorer.vectors, fitted.learned
     parts: dict[str, DataclassInstance] = {
         "vectors": vectors,
-        "fact_regression": fact_regression(served.learned.ridge, vectors),
-        "calibration": calibrate(
-            judged.scorer, judged.learned.ripples, split.valid, sampled, alone
-        ),
+        "fact_regression": fact_regression(learned.ridge, vectors),
     }
-    return parts if served.learned.ripples is None else {**parts, "ripples": served.learned.ripples}
+    return parts if learned.ripples is None else {**parts, "ripples": learned.ripples}
 
 
 def _counts(task: Task) -> dict[str, int]:

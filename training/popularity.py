@@ -16,16 +16,16 @@ def popularity_columns(task: Task, half_life_seconds: float | None) -> dict[str,
     """Log counts per item. `likes` is always first.
 
     In `reach` every user has the same say, however much they liked, so it leans toward what light
-    users like. `recent` fades each like by its age.
+    users like. `recent` fades each like by its age. `new` marks the items with no feedback.
     """
     feedback, likes = task.feedback, task.feedback.likes
     mean_length = len(likes.edges) / max(int((likes.edges.degrees > 0).sum()), 1)
     counts = {
         "likes": likes.item_counts,
         "reach": likes.edges.column_sums(likes.edges.shares(likes.weights)) * mean_length,
+        "tried": feedback.where(~feedback.is_like).item_counts,
+        "new": 6.0 * task.is_cold,
     }
-    if len(likes.edges) < len(feedback.edges):
-        counts["tried"] = feedback.where(~feedback.is_like).item_counts
     if half_life_seconds is not None:
         counts["recent"] = recent_counts(task, half_life_seconds)
     return {name: count.log1p() for name, count in counts.items()}
@@ -56,5 +56,5 @@ def choose_fallback(columns: dict[str, Tensor], validation: Validation | None) -
     if len(rows) < LEAST_COLD_USERS:
         rows = torch.arange(len(validation), device=rows.device)
     users = validation.of_rows(rows[:JUDGED_USERS])
-    names = [name for name in columns if name != "tried"]
+    names = [name for name in columns if name not in ("tried", "new")]
     return max(names, key=lambda name: list_quality(columns[name], users))

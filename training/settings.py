@@ -29,7 +29,8 @@ class ModelSettings(Section):
     beta2: float = Field(0.99, gt=0, lt=1, description="Adam's decay of squared gradients.")
     schedule: Literal["cosine", "constant"] = Field("cosine", description="Of the learning rate.")
     l2: float = Field(0.0, ge=0, description="The penalty on the embeddings that a step scores.")
-    negatives: int = Field(1024, ge=1, description="Items sampled for the softmax's denominator.")
+    noise: float = Field(0.8, ge=0, description="The norm of the noise on unit embeddings.")
+    negatives: int = Field(512, ge=1, description="Items sampled for the softmax's denominator.")
     hardness: float = Field(1.0, gt=0, description="Above 1, hard negatives count for more.")
     beta: float | None = Field(None, description="How a negative edge counts as a target.")
     min_entity_degree: int = Field(2, ge=1, description="Entities with fewer facts are left out.")
@@ -54,9 +55,9 @@ class KGATSettings(ModelSettings):
 class RippleSettings(ModelSettings):
     objective: Literal["softmax", "click"] = Field("softmax", description="Or the paper's clicks.")
     hops: int = Field(2, ge=1, le=8, description="Ripple sets per query.")
-    set_size: int = Field(8, ge=1, le=256, description="Facts per ripple set.")
+    set_size: int = Field(16, ge=1, le=256, description="Facts per ripple set.")
     lambda2: float = Field(0.01, ge=0, description="The weight of the loss on facts.")
-    co_liked: int = Field(8, ge=0, description="Co-liked items among an item's facts.")
+    co_liked: int = Field(16, ge=0, description="Co-liked items among an item's facts.")
 
 
 class SIGformerSettings(ModelSettings):

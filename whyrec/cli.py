@@ -9,7 +9,18 @@ import typer
 from whyrec import commands
 from whyrec.errors import WhyrecError
 
-TRAINING_PACKAGES = {"torch", "polars", "scipy", "optuna", "jinja2", "charset_normalizer"}
+TRAINING_PACKAGES = {
+    "charset_normalizer",
+    "fastexcel",
+    "implicit",
+    "jinja2",
+    "optuna",
+    "polars",
+    "scipy",
+    "threadpoolctl",
+    "tomli_w",
+    "torch",
+}
 
 
 def build_cli() -> typer.Typer:

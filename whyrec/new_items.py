@@ -5,7 +5,7 @@ form, one row per trained item, because a graph has many more entities than item
 the mean item plus the rows of the items it shares facts with, weighted by how alike the facts are.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -16,6 +16,7 @@ from whyrec.bundle import Bundle
 from whyrec.scoring import ItemVectors
 
 ROWS_PER_CHUNK = 4096
+KEPT_EFFECTS = 4096
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,13 @@ class FactRegression:
 
 def vectors_from_facts(bundle: Bundle, facts: Sequence[Sequence[tuple[str, str]]]) -> ItemVectors:
     """One row for each list of (relation, tail). Tails that training never met add nothing."""
-    regression = _regression(bundle)
+    regression, effect = _effects(bundle)
     rows = np.tile(regression.mean, (len(facts), 1))
     for row, item_facts in zip(rows, facts, strict=True):
         entities = {bundle.entities.index(tail) for _, tail in item_facts}
         nodes = [len(bundle.items) + entity for entity in entities if entity is not None]
         if norm := float(np.linalg.norm(regression.specificity[nodes])):
-            row += sum(_effect(bundle, node) for node in sorted(nodes)) / norm
+            row += sum(map(effect, sorted(nodes))) / norm
     trained = bundle.scorer.vectors
     n_key_columns, n_neighbours = trained.keys.shape[1], trained.neighbour_items.shape[1]
     return ItemVectors(
@@ -53,27 +54,20 @@ def vectors_from_facts(bundle: Bundle, facts: Sequence[Sequence[tuple[str, str]]
 
 
 @lru_cache(maxsize=1)
-def _regression(bundle: Bundle) -> FactRegression:
-    return bundle.part("fact_regression", FactRegression)
+def _effects(bundle: Bundle) -> tuple[FactRegression, Callable[[int], Floats]]:
+    regression, graph = bundle.part("fact_regression", FactRegression), bundle.graph
 
+    @lru_cache(maxsize=KEPT_EFFECTS)
+    def effect(node: int) -> Floats:
+        """What one fact adds to a vector."""
+        neighbours = graph.tails[graph.edges(node)]  # ascending
+        is_counted = neighbours < len(regression.coefficients)
+        is_counted[1:] &= neighbours[1:] != neighbours[:-1]
+        items, total = neighbours[is_counted], np.zeros_like(regression.mean)
+        for start in range(0, len(items), ROWS_PER_CHUNK):
+            rows = regression.coefficients[items[start : start + ROWS_PER_CHUNK]]
+            total += rows.sum(axis=0, dtype=np.float32)
+        total *= regression.specificity[node] ** 2
+        return total
 
-@lru_cache(maxsize=1)
-def _effects(bundle: Bundle) -> dict[int, Floats]:
-    return {}
-
-
-def _effect(bundle: Bundle, node: int) -> Floats:
-    """What one fact adds to a vector. Those of hubs cost the most and recur, so they are kept."""
-    if (known := _effects(bundle).get(node)) is not None:
-        return known
-    regression = _regression(bundle)
-    neighbours = np.unique(bundle.graph.tails[bundle.graph.edges(node)])
-    items = neighbours[neighbours < len(regression.coefficients)]
-    effect = np.zeros_like(regression.mean)
-    for start in range(0, len(items), ROWS_PER_CHUNK):
-        rows = regression.coefficients[items[start : start + ROWS_PER_CHUNK]]
-        effect += rows.sum(axis=0, dtype=np.float32)
-    effect *= regression.specificity[node] ** 2
-    if len(items) > 16:
-        _effects(bundle)[node] = effect
-    return effect
+    return regression, effect

@@ -20,4 +20,5 @@ class Vocabulary:
 
     @cached_property
     def _indices(self) -> dict[str, int]:
-        return dict(zip(self.ids, range(len(self.ids)), strict=True))
+        # Not dict(zip()): that holds the GIL throughout, and stalls requests while a model loads.
+        return {id_: index for index, id_ in enumerate(self.ids)}

@@ -52,7 +52,7 @@ class Model(nn.Module, Generic[Settings]):
         self.popularity = popularity - popularity.mean()
         # A like's log weight, a tried item's factor and the bias are each a line in popularity.
         self.intercepts = nn.Parameter(torch.tensor([0.0, 0.5, 0.0]))
-        self.slopes = nn.Parameter(torch.tensor([0.0, 0.0, 0.3]))
+        self.slopes = nn.Parameter(torch.tensor([-0.4, 0.0, 0.9]))
 
     def propagate(self, feedback: Feedback) -> Outputs:
         raise NotImplementedError
@@ -108,23 +108,26 @@ class Model(nn.Module, Generic[Settings]):
         return BlockVectors(items, items, self._lines()[1].detach()).user_vectors(feedback)
 
     def first_nodes(self) -> Tensor:
-        """The items' and entities' layer 0."""
+        """The items' and entities' layer 0. Noise keeps an embedding from memorising its edges."""
         if self.settings.objective != "softmax":
             return self.nodes
-        nodes = functional.normalize(self.nodes)
-        if self.training and (noise := self.settings.x.get("noise", 0)):
-            nodes = functional.normalize(
-                nodes + (torch.rand_like(nodes) - 0.5) * (noise * (12 / self.dimension) ** 0.5)
-            )
-        return nodes
+        nodes = self._centred(functional.normalize(self.nodes))
+        if self.training and self.settings.noise:
+            reach = self.settings.noise * (3 / self.dimension) ** 0.5
+            nodes = nodes + torch.empty_like(nodes).uniform_(-reach, reach)
+        return functional.normalize(nodes)
 
     def _head(self, outputs: Outputs) -> BlockVectors:
         log_weights, tried_scales, bias = self._lines()
         if self.settings.objective != "softmax":
             return BlockVectors(outputs.items, outputs.items, 0 * tried_scales, users=outputs.users)
-        keys = functional.normalize(outputs.items)
+        keys = functional.normalize(self._centred(outputs.items))
         history = keys * log_weights.exp()[:, None]
         return BlockVectors(keys, history, tried_scales, bias * self.settings.temperature)
+
+    def _centred(self, nodes: Tensor) -> Tensor:
+        """Less the typical liked item, which would otherwise be most of every long history."""
+        return nodes - self.popularity.softmax(0) @ nodes[: self.n_items]
 
     def _lines(self) -> Tensor:
         return self.intercepts[:, None] + self.slopes[:, None] * self.popularity

@@ -59,7 +59,7 @@ class KGAT(Model[KGATSettings]):
 
     def __init__(self, settings: KGATSettings, feedback: Feedback, facts: Facts) -> None:
         super().__init__(settings, feedback, facts)
-        d, x = self.dimension, settings.x
+        d = self.dimension
         self.edges, self.relations = facts.edges, facts.relations
         if self.stored:
             self.edges, self.relations = _with_likes(facts, feedback.likes.edges)
@@ -80,12 +80,8 @@ class KGAT(Model[KGATSettings]):
         )
         self.relation_priors = nn.Parameter(torch.zeros(n_relations))
         self.hub_prior = nn.Parameter(torch.tensor(-0.5))
-        self.log_gains = nn.Parameter(
-            torch.tensor(
-                [[x.get("gs", -1.0), x.get("gf", 0.0), x.get("gu", 1.0), x.get("go", 1.0)]]
-                * settings.depth
-            )
-        )
+        # Per layer: the node itself, its facts, its feedback, and the layer's part of the output.
+        self.log_gains = nn.Parameter(torch.tensor([[-2.0, 0.0, 1.0, 2.0]] * settings.depth))
         if self.stored:
             for embeddings in (self.nodes, self.users, self.translations, *self.matrices):
                 nn.init.xavier_uniform_(embeddings.data)

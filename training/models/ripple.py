@@ -62,10 +62,10 @@ class Ripple(Model[RippleSettings]):
         self._graph = RippleGraph(offsets_of(heads, facts.n_nodes), tails, relations)
         self._slot_items, self._slots = slots, order.argsort()[len(edges) :][: len(slots)]
         self._groups = RelationGroups(relations, heads, facts.n_nodes)
-        self.matrices = nn.Parameter(
-            torch.eye(self.dimension).repeat(facts.n_relations + 1, 1, 1) * settings.x.get("r", 1)
-        )
-        self.log_gains = nn.Parameter(torch.full((settings.hops,), settings.x.get("go", 0.0)))
+        self.matrices = nn.Parameter(torch.zeros(facts.n_relations + 1, *[self.dimension] * 2))
+        if settings.objective == "click":
+            self.matrices.data += torch.eye(self.dimension)
+        self.log_gains = nn.Parameter(0.5 - torch.arange(settings.hops))
 
     def propagate(self, feedback: Feedback) -> Outputs:
         nodes = self.first_nodes()
@@ -148,10 +148,7 @@ class Ripple(Model[RippleSettings]):
 
     def _with_co_liked(self, feedback: Feedback) -> RippleGraph:
         """Point each slot at an item liked by a random liker of the slot's item."""
-        graph, likes = (
-            self._graph,
-            (feedback if self.settings.x.get("met") else feedback.likes).edges,
-        )
+        graph, likes = self._graph, feedback.edges
         if not len(likes) or not len(self._slots):
             return graph
         picks, is_liked = likes.reversed.pick(self._slot_items)

@@ -116,7 +116,7 @@ class SIGformer(Model[SIGformerSettings]):
     def __init__(self, settings: SIGformerSettings, feedback: Feedback, facts: Facts) -> None:
         super().__init__(settings, feedback, facts)
         self.layers = nn.ModuleList(Attention(settings) for _ in range(settings.depth))
-        self.log_gains = nn.Parameter(torch.full((settings.depth,), settings.x.get("go", 2.5)))
+        self.log_gains = nn.Parameter(torch.full((settings.depth,), 2.0))
         self._fitted: tuple[Feedback, Edges, Tensor, Tensor | None] | None = None
 
     def propagate(self, feedback: Feedback) -> Outputs:
