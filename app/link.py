@@ -55,7 +55,7 @@ class Link:
         self._is_flush_due = False
         self.look = Batcher(self._look, 512)
         self.events = Batcher(self._events, 64)
-        self.append = Batcher(self._append, 64)
+        self.append = Batcher(self._append, 32)
         self.probe = Batcher(self._probe, 10_000)
 
     def remember(self, slot: Slot, answer: bytes) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from whyrec.live.database import Database
+from whyrec.live.database import Database, select_events
 from whyrec.live.store import Event, Store
 from whyrec.manifest import Manifest
 
@@ -21,7 +21,6 @@ CREATE TABLE IF NOT EXISTS deletions (user TEXT PRIMARY KEY, stamp INTEGER) WITH
 CREATE TABLE IF NOT EXISTS runs (run INTEGER PRIMARY KEY)
 """
 LATEST_RUN = "SELECT ifnull(max(run), 0) FROM runs"
-COLUMNS = "user, item, type, time, id, stamp"
 
 
 class Position(NamedTuple):
@@ -53,9 +52,9 @@ class Archive:
                 run = max(time.time_ns() // 1000, db.execute(LATEST_RUN).fetchone()[0] + 1)
                 db.execute("INSERT INTO runs VALUES (?)", (run,))
                 db.executemany(
-                    """INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
-                    time = iif(id IS NULL, max(time, excluded.time), time),
-                    stamp = excluded.stamp, run = excluded.run
+                    """INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (user, key)
+                    DO UPDATE SET stamp = excluded.stamp, run = excluded.run,
+                    time = CASE WHEN id IS NULL THEN max(time, excluded.time) ELSE time END
                     WHERE excluded.stamp > stamp""",
                     [(event.user, event.key, *event[1:], run) for event in events],
                 )
@@ -65,13 +64,13 @@ class Archive:
             return int(db.execute(LATEST_RUN).fetchone()[0])
 
     def all_events(self) -> list[Event]:
+        query = "SELECT user, item, type, time, id, stamp FROM events"
         with self._database.reading() as db:
-            return list(map(Event._make, db.execute(f"SELECT {COLUMNS} FROM events")))
+            return list(map(Event._make, db.execute(query)))
 
-    def events(self, user: str, after_run: int) -> list[Event]:
-        query = f"SELECT {COLUMNS} FROM events WHERE user = ? AND run > ?"
+    def events(self, users: Sequence[str], after_run: int) -> list[list[Event]]:
         with self._database.reading() as db:
-            return list(map(Event._make, db.execute(query, (user, after_run))))
+            return select_events(db, users, f"run > {after_run:d}")
 
     def users(self, after_run: int) -> list[str]:
         query = "SELECT DISTINCT user FROM events WHERE run > ?"

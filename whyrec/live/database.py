@@ -3,14 +3,38 @@
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import orjson
+
 from whyrec.errors import StoreError
-from whyrec.live.store import FORMAT_VERSION, check_format
+from whyrec.live.store import FORMAT_VERSION, Event, check_format
 
 LOCK_TIMEOUT_SECONDS = 10
+
+
+def select_events(
+    db: sqlite3.Connection, users: Sequence[str], condition: str = "1"
+) -> list[list[Event]]:
+    """Each user's rows of the table `events`.
+
+    They come as one JSON text: each step of a cursor gives up the interpreter lock, and in a busy
+    service must wait to regain it. Times travel as integers, since SQLite's JSON rounds the rest.
+    """
+    query = f"""SELECT json_group_array(json((
+        SELECT json_group_array(json_array(item, type, CAST(round(time * 1e6) AS INT), id, stamp))
+        FROM events WHERE user = wanted.value AND {condition}))) FROM json_each(?) AS wanted"""
+    found = orjson.loads(db.execute(query, (as_json(users),)).fetchone()[0])
+    return [
+        [Event(user, item, type_, time / 1e6, id_, stamp) for item, type_, time, id_, stamp in own]
+        for user, own in zip(users, found, strict=True)
+    ]
+
+
+def as_json(value: object) -> str:
+    return orjson.dumps(value).decode()
 
 
 class Database:

@@ -24,8 +24,7 @@ def unread_events(
     """Each user's events that a bundle may lack: the store's, and what was trimmed after it."""
     events, trimmed = store.events(users)
     if trimmed > position.run:
-        for user, own in zip(users, events, strict=True):
-            archived = archive.events(user, position.run)
+        for own, archived in zip(events, archive.events(users, position.run), strict=True):
             repeats = {event.id for event in archived} - {None}
             own[:] = archived + [event for event in own if event.id not in repeats]
     return events

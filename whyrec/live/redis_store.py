@@ -81,9 +81,10 @@ for i = 1, #stamps, 2 do
 end
 return rows
 """
-# The flag lets a full Redis be trimmed.
-RAISE = """#!lua flags=allow-oom
+# A full Redis lets a script go on once it has begun to write, so DEL lets it be trimmed.
+RAISE = """
 if tonumber(redis.call('GET', KEYS[1]) or 0) >= tonumber(ARGV[1]) then return 0 end
+redis.call('DEL', KEYS[1])
 redis.call('SET', KEYS[1], ARGV[1])
 return 1
 """
@@ -92,7 +93,7 @@ CACHE = """
 redis.set_repl(redis.REPL_NONE)
 for i = 1, #KEYS do
     redis.call('HSET', KEYS[i], ARGV[2 * i], ARGV[2 * i + 1])
-    redis.call('EXPIRE', KEYS[i], ARGV[1], 'NX')
+    if redis.call('TTL', KEYS[i]) < 0 then redis.call('EXPIRE', KEYS[i], ARGV[1]) end
 end
 """
 RECALL = """

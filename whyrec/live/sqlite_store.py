@@ -9,7 +9,7 @@ from pathlib import Path
 
 import orjson
 
-from whyrec.live.database import Database
+from whyrec.live.database import Database, as_json, select_events
 from whyrec.live.store import STAMPS_PER_SECOND, Change, Event, Glance, Slot, Store
 
 FILE = "live/store.sqlite"
@@ -20,7 +20,7 @@ CREATE TABLE IF NOT EXISTS events (
     user TEXT, key TEXT, item TEXT, type TEXT, time REAL, id TEXT, stamp INTEGER,
     PRIMARY KEY (user, key)) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS revisions ON events (user, stamp);
-CREATE TABLE IF NOT EXISTS changes (subject TEXT PRIMARY KEY, value BLOB, stamp INTEGER);
+CREATE TABLE IF NOT EXISTS changes (subject TEXT PRIMARY KEY, value TEXT, stamp INTEGER);
 CREATE INDEX IF NOT EXISTS latest_changes ON changes (stamp);
 CREATE TABLE IF NOT EXISTS marks (stamped INTEGER, changed INTEGER, trimmed INTEGER);
 INSERT INTO marks SELECT 0, 0, 0 WHERE NOT EXISTS (SELECT * FROM marks)
@@ -33,22 +33,28 @@ class SqliteStore(Store):
         self._cache = _MemoryCache(cache_seconds)
 
     def append(self, events: Sequence[Event]) -> None:
+        query = f"""INSERT INTO events SELECT {_fields(4)}, json_extract(value, '$[4]') / 1e6,
+            json_extract(value, '$[5]'), json_extract(value, '$[6]') FROM json_each(?) WHERE 1
+            ON CONFLICT (user, key) DO UPDATE SET time = excluded.time, stamp = excluded.stamp
+            WHERE events.id IS NULL AND excluded.time > time"""
         with self._database.writing() as db:
-            db.executemany(
-                """INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
-                SET time = excluded.time, stamp = excluded.stamp
-                WHERE id IS NULL AND excluded.time > time""",
-                [
-                    (e.user, e.key, e.item, e.type, min(e.time, at / STAMPS_PER_SECOND), e.id, at)
-                    for at, e in enumerate(events, _take_stamps(db, len(events)))
-                ],
-            )
+            rows = [
+                (
+                    e.user,
+                    e.key,
+                    e.item,
+                    e.type,
+                    round(min(e.time * STAMPS_PER_SECOND, at)),
+                    e.id,
+                    at,
+                )
+                for at, e in enumerate(events, _take_stamps(db, len(events)))
+            ]
+            db.execute(query, (as_json(rows),))
 
     def events(self, users: Sequence[str]) -> tuple[list[list[Event]], int]:
-        query = "SELECT user, item, type, time, id, stamp FROM events WHERE user = ?"
         with self._database.reading() as db:
-            events = [list(map(Event._make, db.execute(query, (user,)))) for user in users]
-            return events, db.execute("SELECT trimmed FROM marks").fetchone()[0]
+            return select_events(db, users), db.execute("SELECT trimmed FROM marks").fetchone()[0]
 
     def users(self) -> Iterator[list[str]]:
         query = "SELECT DISTINCT user FROM events WHERE user > ? ORDER BY user LIMIT 200"
@@ -75,30 +81,34 @@ class SqliteStore(Store):
         with self._database.writing() as db:
             stamp = _take_stamps(db, 1)
             db.execute("UPDATE marks SET changed = ?", (stamp,))
-            db.executemany(
-                "REPLACE INTO changes VALUES (?, ?, ?)", [(*pair, stamp) for pair in values.items()]
-            )
+            rows = [(subject, value.decode()) for subject, value in values.items()]
+            query = f"REPLACE INTO changes SELECT {_fields(2)}, ? FROM json_each(?)"
+            db.execute(query, (stamp, as_json(rows)))
         return stamp
 
     def changes(self, after: int) -> list[Change]:
+        query = """SELECT json_group_array(json_array(subject, value, stamp))
+            FROM changes WHERE stamp > ?"""
         with self._database.reading() as db:
-            rows = db.execute("SELECT * FROM changes WHERE stamp > ?", (after,))
-            return list(map(Change._make, rows))
+            rows = orjson.loads(db.execute(query, (after,)).fetchone()[0])
+        return [Change(subject, value.encode(), stamp) for subject, value, stamp in rows]
 
     def glance(self, slots: Sequence[Slot], to_cache: Mapping[Slot, bytes]) -> Glance:
         answers, users = self._cache.exchange(to_cache, slots), [user for user, _ in slots]
-        # One statement, since each one gives up the interpreter lock and must wait to regain it.
         query = """SELECT changed, trimmed, (
             SELECT json_group_array((SELECT ifnull(max(stamp), 0) FROM events WHERE user = value))
             FROM json_each(?)) FROM marks"""
         with self._database.reading() as db:
-            changed, trimmed, revisions = db.execute(
-                query, (orjson.dumps(users).decode(),)
-            ).fetchone()
+            changed, trimmed, revisions = db.execute(query, (as_json(users),)).fetchone()
         return Glance(changed, trimmed, orjson.loads(revisions), answers)
 
     def close(self) -> None:
         self._database.close()
+
+
+def _fields(count: int) -> str:
+    """The first fields of each row of a JSON list, which is how many rows go in one step."""
+    return ", ".join(f"json_extract(value, '$[{place}]')" for place in range(count))
 
 
 def _take_stamps(db: sqlite3.Connection, count: int) -> int:
