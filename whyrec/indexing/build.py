@@ -11,7 +11,7 @@ from whyrec.bundle import Bundle, write_part
 from whyrec.catalogue import Catalogue
 from whyrec.diversity import POOL
 from whyrec.indexing.compression import MIN_ROWS, IndexBuilder
-from whyrec.indexing.routes import RECALL, choose_routes, seeker_of, share_found
+from whyrec.indexing.routes import choose_routes, seeker_of, share_found
 from whyrec.indexing.shortlists import build_shortlists
 from whyrec.manifest import write_manifest
 from whyrec.options import ListOptions
@@ -25,8 +25,8 @@ MANY_USERS = 100_000
 """Above this many, stored lists are only as long as a search's head."""
 MAX_SCANNED = 5e12
 """Above this many users times items times width, a list that takes a scan is not stored."""
-N_AUDIENCES = 32
-AUDIENCE_LADDER = (100, 200, 400, 800, 1_600, 3_200, 6_400)
+N_AUDIENCES, AUDIENCE_RECALL = 64, 0.99
+AUDIENCE_LADDER = (100, 200, 400, 800, 1_600)
 
 
 class Indexer:
@@ -129,7 +129,7 @@ class Indexer:
                 audience_candidates(self.search, self.scorer, item, count, is_barred)
                 for item, is_barred in barred.items()
             ]
-            if (recall := share_found(exact, found, 10)) >= RECALL:
+            if (recall := share_found(exact, found, 10)) >= AUDIENCE_RECALL:
                 break
         return count, recall
 

@@ -13,9 +13,9 @@ from whyrec.search import Search, TopItems
 
 LENGTH = 128
 BATCH = 512
-POPULARITY_SHARE = 0.5
+POPULARITY_SHARE = 0.4
 """Popularity counts once in a score, and an item may be on several of a user's shortlists."""
-BASELINE = 0.7
+BASELINE = 0.8
 """Scores count from this far between the mean item's and the last listed: unlisted ones' level."""
 
 
