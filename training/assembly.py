@@ -36,8 +36,9 @@ def served_blend(
             parts.blocks.items(), weights.blocks.T, sizes, strict=True
         )
     ]
+    with_no_history = {fallback: FALLBACK_WEIGHT, "new": -FALLBACK_WEIGHT}
     popularity = {
-        name: by_knot(column + TIE_BREAK * (name == fallback), FALLBACK_WEIGHT * (name == fallback))
+        name: by_knot(column + TIE_BREAK * (name == fallback), with_no_history.get(name, 0.0))
         for name, column in zip(parts.popularity, weights.popularity.T, strict=True)
     }
     return Blend(

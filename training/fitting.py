@@ -88,7 +88,7 @@ def _learn(task: Task, choices: Choices, trainer: Trainer, epochs: dict[str, int
         blocks["spectrum"] = spectrum_block(factors, settings.spectrum)
     ridge = FactRidge(graph, task.is_cold)
     blocks = {name: _with_cold_items(block, ridge) for name, block in blocks.items()}
-    popularity = popularity_columns(task, choices.popularity_half_life_seconds)
+    popularity = popularity_columns(task, ridge, choices.popularity_half_life_seconds)
     likes = popularity["likes"]
     renown = likes - likes[task.feedback.likes.edges.columns].mean()
     parts = Parts(blocks, neighbour_tables(task, settings.blend.neighbours), popularity, renown)

@@ -1,5 +1,6 @@
 """One training run, from files to a published bundle."""
 
+from collections import ChainMap
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -79,7 +80,9 @@ def run_training(job: Job, settings: Settings) -> Manifest | None:
         counts=_counts(served.task),
         metrics=assessment.headline,
         notes=notes,
-        event_names=job.reading.event_names,
+        event_names=dict(
+            ChainMap(job.reading.event_names, *(f.event_names for f in dataset.summary.files))
+        ),
         live=live_position,
     )
     parts = {**_served_parts(served), "calibration": calibration}

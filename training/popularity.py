@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from training import metrics
+from training.fact_regression import FactRidge
 from training.task import Task
 from training.validation import Validation
 
@@ -12,11 +13,14 @@ LEAST_COLD_USERS = 100
 JUDGED_USERS = 4000
 
 
-def popularity_columns(task: Task, half_life_seconds: float | None) -> dict[str, Tensor]:
+def popularity_columns(
+    task: Task, ridge: FactRidge, half_life_seconds: float | None
+) -> dict[str, Tensor]:
     """Log counts per item. `likes` is always first.
 
     In `reach` every user has the same say, however much they liked, so it leans toward what light
-    users like. `recent` fades each like by its age. `new` marks the items with no feedback.
+    users like. `recent` fades each like by its age. `new` marks the items with no feedback,
+    whose counts are those that their facts predict.
     """
     feedback, likes = task.feedback, task.feedback.likes
     mean_length = len(likes.edges) / max(int((likes.edges.degrees > 0).sum()), 1)
@@ -24,11 +28,11 @@ def popularity_columns(task: Task, half_life_seconds: float | None) -> dict[str,
         "likes": likes.item_counts,
         "reach": likes.edges.column_sums(likes.edges.shares(likes.weights)) * mean_length,
         "tried": feedback.where(~feedback.is_like).item_counts,
-        "new": 6.0 * task.is_cold,
     }
     if half_life_seconds is not None:
         counts["recent"] = recent_counts(task, half_life_seconds)
-    return {name: count.log1p() for name, count in counts.items()}
+    columns = ridge.fill(torch.column_stack(list(counts.values())).log1p()).clamp_min(0)
+    return {**dict(zip(counts, columns.T.contiguous(), strict=True)), "new": 2.0 * task.is_cold}
 
 
 def recent_counts(task: Task, half_life_seconds: float) -> Tensor:

@@ -179,6 +179,7 @@ def _event_meanings(table: Table, options: ReadOptions) -> pl.Series:
             f"--event {unknown[0][0][:40] + '=view'!r}; the meanings are "
             f"{', '.join(_MEANING.categories)}."
         )
+    table.summary.event_names = {name: meaning for name, meaning in meanings.items() if meaning}
     meanings = {name: meaning or "like" for name, meaning in meanings.items()}
     return (
         table["event"].replace_strict(meanings, default=None, return_dtype=pl.String).cast(_MEANING)

@@ -24,6 +24,7 @@ class FileSummary(BaseModel):
     columns: dict[str, str] = Field(default={}, description="The column chosen for each role.")
     fact_columns: list[str] = Field(default=[], description="The columns that became facts.")
     n_rows: int = Field(default=0, description="Rows below the header, skipped ones included.")
+    event_names: dict[str, str] = Field(default={}, description="Known names and their meanings.")
     skipped: list[Skipped] = []
     notes: list[str] = []
     warnings: list[str] = []
