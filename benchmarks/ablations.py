@@ -29,7 +29,7 @@ from training.evaluation import Panel
 from training.fitting import Fitted, fit_task
 from training.pipeline import split_for_training, task_of
 from training.progress import console
-from training.recipes import merged
+from training.recipes import merged, resolve_settings
 from training.report.blocks import block_alone
 from training.report.figures import Estimate
 from training.report.without import without_graph, without_negatives
@@ -56,7 +56,7 @@ class Row:
 
 
 def _studies(model: str, **values: list[Any]) -> list[Row]:
-    shared = {"schedule": ["cosine", "constant"], "hardness": [1.0, 1.5]}
+    shared: dict[str, list[Any]] = {"schedule": ["cosine", "constant"], "hardness": [1.0, 1.5]}
     return [
         Row(f"{model} as chosen", block=model),
         *(
@@ -153,7 +153,7 @@ class Bench:
     def _base(self) -> tuple[Fitted, Trainer]:
         dataset, trainer = load_dataset(self.data, ReadOptions()), KeepingTrainer(self.seed)
         split = split_for_training(dataset, ReadOptions(), self.seed)
-        fitted = fit_task(task_of(dataset, split, trainer.team), Settings(), trainer)
+        fitted = fit_task(task_of(dataset, split, trainer.team), resolve_settings(), trainer)
         trainer.is_keeping = False
         return fitted, trainer
 

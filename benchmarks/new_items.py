@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -63,6 +64,6 @@ def new_item_recalls(folder: Path, artifacts: Path, seed: int) -> tuple[float, f
 def _tf_idf(graph: FactGraph, n_items: int) -> sparse.csr_array:
     """A row of unit length per item, and a column per entity."""
     edges = sparse.csr_array((np.ones(len(graph.tails)), graph.tails.copy(), graph.offsets.copy()))
-    facts = (edges[:n_items] > 0).astype(float)
+    facts: Any = (edges[:n_items] > 0).astype(float)
     facts = facts * np.log(n_items / (facts.sum(axis=0) + 1))
     return sparse.csr_array(facts / np.sqrt((facts * facts).sum(axis=1) + 1e-12)[:, None])

@@ -47,7 +47,7 @@ class Outcome:
     def __len__(self) -> int:
         return len(self.lists)
 
-    def __getitem__(self, rows: slice | Flags) -> Self:
+    def __getitem__(self, rows: slice | Ints | Flags) -> Self:
         return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     def per_user(self, measure: str, k: int = metrics.K) -> Floats:

@@ -104,7 +104,9 @@ class Clicks(Record):
 class TrainingCurve(Record):
     epochs: list[int]
     losses: list[float]
+    """One for every epoch."""
     quality: list[float]
+    """One for each of `epochs`, where there is validation."""
     best_epoch: int
     step_seconds: float
 

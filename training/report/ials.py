@@ -60,6 +60,8 @@ def _judge(
             Block(name="ials", model="ials", width=model.factors, stored=True, weights=[*ones])
         ],
         popularity={"likes": [*ones * TIE_BREAK]},
+        neighbours=None,
+        dislike_strength=0,
         repeats=task.repeats,
     )
     keys = np.column_stack([model.item_factors, np.log1p(likes.getnnz(axis=0), dtype=np.float32)])

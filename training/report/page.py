@@ -57,10 +57,8 @@ def _rank_charts(ranking: Ranking) -> list[Chart]:
 
 
 def _curve_charts(curve: TrainingCurve) -> list[Chart]:
-    every_epoch = range(1, curve.epochs[-1] + 1)
-    epochs = every_epoch if len(curve.losses) == len(every_epoch) else curve.epochs
     lines = {
-        "Loss": Series("loss", epochs, curve.losses),
+        "Loss": Series("loss", range(1, len(curve.losses) + 1), curve.losses),
         "Validation quality": Series("ours", curve.epochs, curve.quality),
     }
     return [

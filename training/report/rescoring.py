@@ -65,8 +65,17 @@ class Match:
             return cls(bundle, learned, None, sampled_negatives, notes)
         test = _renumbered(dataset.test, dataset, bundle)
         is_leaked = among(pair_codes(test.users, test.items), np.sort(codes[~is_shared]))
-        if is_leaked.any():
-            notes.append(f"{is_leaked.sum():,} test rows are left out: the model has learned them.")
+        # An id that only the test file has comes without its name, so it could be any of the
+        # bundle's that the other files lack.
+        known = dataset.inventory
+        for indices, ids, vocabulary in (
+            (dataset.test.users, known.user_ids, bundle.users),
+            (dataset.test.items, known.item_ids, bundle.items),
+        ):
+            if not set(vocabulary.ids) <= set(ids):
+                is_leaked |= indices >= len(ids)
+        if n_leaked := is_leaked.sum():
+            notes.append(f"{n_leaked:,} test rows are left out: the model may have learned them.")
         return cls(bundle, learned, test[~is_leaked], sampled_negatives, notes)
 
 
