@@ -1,14 +1,16 @@
 """Filling in, on validation, the settings that the user left open."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
 from training.popularity import list_quality, recent_counts
 from training.search import climb
 from training.settings import ModelSettings, Settings, SIGformerSettings
-from training.spectrum import SEARCH_USERS, choose_spectrum, factorise, spectrum_block
+from training.spectrum import choose_spectrum, factorise, spectrum_block
 from training.task import Task
 from training.trainer import Trainer
 from whyrec.blend import Fade
@@ -18,7 +20,11 @@ HISTORY_HALF_LIVES = [120, 1800, DAY / 4, 3 * DAY, 30 * DAY, 180 * DAY, 1000 * D
 FADE_FLOORS = [0.1, 0.25]
 POPULARITY_HALF_LIVES = [DAY / 4, DAY, 3 * DAY, 10 * DAY, 30 * DAY, 120 * DAY, 500 * DAY]
 TEMPERATURES = [0.06, 0.08, 0.11, 0.15, 0.2, 0.27]
-PILOT_STEPS = 30
+PILOT_SHARE = 0.5
+LEAST_STEP_EDGES = 80_000
+MOST_EDGES_SEEN = 16_000_000
+
+Chosen = TypeVar("Chosen", bound=ModelSettings)
 
 
 @dataclass(frozen=True)
@@ -41,20 +47,32 @@ def choose(task: Task, settings: Settings, trainer: Trainer) -> Choices:
     models = {name: getattr(settings, name) for name in settings.models}
     if any(m.objective == "softmax" and m.temperature is None for m in models.values()):
         shared["temperature"] = _choose_temperature(task, shared["beta"], trainer)
-    filled = {name: _filled(model, shared, task) for name, model in models.items()}
-    choices = Choices(settings.model_copy(update={**filled, "spectrum": spectrum}))
+    models = {name: filled(model, shared, task) for name, model in models.items()}
+    choices = Choices(settings.model_copy(update={**models, "spectrum": spectrum}))
     has_times = not np.isnan(task.rows.times).all()
     return _choose_fading(task, choices) if settings.blend.time and has_times else choices
 
 
-def _filled(model: ModelSettings, shared: dict[str, float], task: Task) -> ModelSettings:
-    values = {**shared, "epochs": _count_epochs(len(task.rows), model.step_edges)}
-    return model.model_copy(update={k: v for k, v in values.items() if getattr(model, k) is None})
+def filled(model: Chosen, values: Mapping[str, float], task: Task) -> Chosen:
+    """Set what is open from `values`, and the sizes of the work from the size of the data.
 
-
-def _count_epochs(n_edges: int, step_edges: int) -> int:
-    """Fifty full steps on small data, where more would overfit; fewer passes over more data."""
-    return max(round(50 / math.sqrt(math.ceil(n_edges / step_edges))), 3)
+    Small data gets fifty full steps, since more would overfit. Larger data gets more steps in fewer
+    passes, and so needs less noise. A step costs in proportion to the catalogue as well as to its
+    edges, so a large catalogue gets large steps.
+    """
+    n_edges, n_items = len(task.rows), task.inventory.n_items
+    step_edges = model.step_edges or max(LEAST_STEP_EDGES, 3 * n_items)
+    passes = min(50 / math.sqrt(math.ceil(n_edges / step_edges)), MOST_EDGES_SEEN / n_edges)
+    epochs = model.epochs or math.ceil(passes)
+    sizes = {
+        "step_edges": step_edges,
+        "epochs": epochs,
+        "check_every": math.ceil(epochs / 5),
+        "noise": 0.8 * min(epochs / 50, 1.5),
+        "negatives": min(max(n_items // 8, 512), 3072 if n_edges < 2e6 else 1024),
+    }
+    open_values = {k: v for k, v in {**sizes, **values}.items() if getattr(model, k) is None}
+    return model.model_copy(update=open_values)
 
 
 def _choose_temperature(task: Task, beta: float, trainer: Trainer) -> float:
@@ -62,27 +80,26 @@ def _choose_temperature(task: Task, beta: float, trainer: Trainer) -> float:
     start = {"temperature": 0.15}
     if task.validation is None or not task.validation.with_history(1):
         return start["temperature"]
-    n_batches = math.ceil(len(task.rows) / SIGformerSettings().step_edges)
-    epochs = math.ceil(PILOT_STEPS / n_batches)
+    usual = filled(SIGformerSettings(), {}, task)
+    assert usual.epochs is not None
+    epochs = math.ceil(usual.epochs * PILOT_SHARE)
+    pilot = SIGformerSettings(
+        dimension=64,
+        beta=beta,
+        epochs=epochs,
+        check_every=epochs,
+        walk_length=1,
+        spectral_encoding=False,
+    )
 
     def judge(values: dict[str, float]) -> float:
-        pilot = SIGformerSettings(
-            dimension=64,
-            temperature=values["temperature"],
-            beta=beta,
-            epochs=epochs,
-            check_every=epochs,
-            learning_rate=0.06,
-            walk_length=1,
-            spectral_encoding=False,
-        )
-        return trainer.train("sigformer", pilot, task).curve.quality[-1]
+        return trainer.train("sigformer", filled(pilot, values, task), task).curve.quality[-1]
 
     return climb(start, {"temperature": TEMPERATURES}, judge)["temperature"]
 
 
 def _choose_fading(task: Task, choices: Choices) -> Choices:
-    if task.validation is None or not (users := task.validation.with_history(SEARCH_USERS)):
+    if task.validation is None or not (users := task.validation.for_search()):
         return choices
     half_life = max(
         POPULARITY_HALF_LIVES, key=lambda seconds: list_quality(recent_counts(task, seconds), users)
@@ -93,7 +110,7 @@ def _choose_fading(task: Task, choices: Choices) -> Choices:
     def quality(fade: Fade | None) -> float:
         validation = replace(task, fade=fade).validation
         assert validation is not None
-        return validation.with_history(SEARCH_USERS).judge(block) * (1 if fade else 1.005)
+        return validation.for_search().judge(block) * (1 if fade else 1.005)
 
     fades = [Fade(half_life_seconds=s, floor=f) for s in HISTORY_HALF_LIVES for f in FADE_FLOORS]
     return Choices(choices.settings, max([None, *fades], key=quality), half_life)

@@ -19,8 +19,6 @@ from training.team import Team
 from training.validation import Validation
 from whyrec.errors import TrainingError
 
-CHECK_USERS = 3000
-
 
 @dataclass
 class Curve:
@@ -63,7 +61,7 @@ def fit(model: Model[Any], feedback: Feedback, validation: Validation | None, ru
         if team.leads:
             say(f"{run.label}: resuming from the checkpoint at epoch {epoch}.")
     last_epoch = state["last_epoch"] if state else run.last_epoch or settings.epochs
-    checked = None if validation is None else validation.with_history(CHECK_USERS)
+    checked = None if validation is None else validation.for_search()
     saved_at = time.monotonic()
     with progress_bar(run.label, last_epoch, team.leads) as show:
         while epoch < last_epoch:

@@ -58,6 +58,7 @@ RECIPES: dict[str, dict[str, Any]] = {
             "learning_rate": 0.01,
             "l2": 1e-4,
             "epochs": 1000,
+            "check_every": 20,
         },
         "spectrum": {"enabled": False},
         "blend": {"popularity": False, "neighbours": 0, "by_length": False, "time": False},

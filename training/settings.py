@@ -22,19 +22,21 @@ class ModelSettings(Section):
     temperature: float | None = Field(None, gt=0, description="Divides cosines in the softmax.")
     epochs: int | None = Field(None, ge=1, description="The most passes; unset, by data size.")
     batch_users: int | None = Field(None, ge=1, description="Unset, as many as fit `step_edges`.")
-    step_edges: int = Field(200_000, ge=1, description="The most feedback edges in one step.")
+    step_edges: int | None = Field(None, ge=1, description="The most feedback edges in one step.")
     hidden_share: float = Field(0.3, ge=0, lt=1, description="Edges hidden as a step's targets.")
     learning_rate: float = Field(0.04, gt=0, description="Adam's, for embeddings.")
     matrix_pace: float = Field(0.1, ge=0, description="Matrices learn at this share of that rate.")
     beta2: float = Field(0.99, gt=0, lt=1, description="Adam's decay of squared gradients.")
     schedule: Literal["cosine", "constant"] = Field("cosine", description="Of the learning rate.")
     l2: float = Field(0.0, ge=0, description="The penalty on the embeddings that a step scores.")
-    noise: float = Field(0.8, ge=0, description="The norm of the noise on unit embeddings.")
-    negatives: int = Field(512, ge=1, description="Items sampled for the softmax's denominator.")
+    noise: float | None = Field(None, ge=0, description="The norm of the noise on unit embeddings.")
+    negatives: int | None = Field(
+        None, ge=1, description="Items sampled for the softmax's denominator."
+    )
     hardness: float = Field(1.0, gt=0, description="Above 1, hard negatives count for more.")
     beta: float | None = Field(None, description="How a negative edge counts as a target.")
     min_entity_degree: int = Field(2, ge=1, description="Entities with fewer facts are left out.")
-    check_every: int = Field(20, ge=1, description="Epochs between looks at validation.")
+    check_every: int | None = Field(None, ge=1, description="Epochs between looks at validation.")
     patience: int = Field(3, ge=1, description="Looks without a gain before training stops.")
     x: dict[str, float] = {}
 

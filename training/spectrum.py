@@ -19,7 +19,6 @@ from training.svd import top_singular
 from training.task import Task
 
 N_ROUNDS = 3
-SEARCH_USERS = 4000
 LADDERS: dict[str, list[float]] = {
     "popularity": [-0.5, 0, 0.25, 0.5, 1, 2, 4],
     "tried_weight": [-0.5, -0.2, 0, 0.25, 0.5, 0.8, 1.2],
@@ -74,7 +73,7 @@ def spectrum_block(factors: Factors, settings: SpectrumSettings) -> BlockVectors
 
 def choose_spectrum(task: Task, given: SpectrumSettings) -> SpectrumSettings:
     """Search the settings that were not given. Popularity takes part, as it will in the blend."""
-    if task.validation is None or not (users := task.validation.with_history(SEARCH_USERS)):
+    if task.validation is None or not (users := task.validation.for_search()):
         return given
     ladders = {
         name: ladder for name, ladder in LADDERS.items() if name not in given.model_fields_set

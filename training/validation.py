@@ -57,6 +57,10 @@ class Validation:
         """At most this many of the users who have a history."""
         return self.of_rows(self.history.edges.degrees.nonzero().squeeze(1)[:n_users])
 
+    def for_search(self) -> Self:
+        """As many users with a history as can be scored many times over."""
+        return self.with_history(min(max(10**8 // len(self.excluded), 1000), 4000))
+
     def chunks(self) -> Iterator[slice]:
         size = max(SCORES_PER_CHUNK[self.excluded.device.type] // len(self.excluded), 64)
         return (slice(start, min(start + size, len(self))) for start in range(0, len(self), size))
