@@ -1,0 +1,11 @@
+# Training on the CPUs of two machines, with the shared volume.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [../../base]
+components: [../../components/multi-node]
+transformers: [../../job-from-cronjob]
+
+# Set newName to where you pushed each image.
+images:
+  - {name: whyrec-serving, newName: whyrec-serving, newTag: 0.1.0}
+  - {name: whyrec-training, newName: whyrec-training, newTag: 0.1.0}
