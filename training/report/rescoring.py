@@ -117,8 +117,8 @@ def click_prediction_figures(match: Match) -> Figures:
         )
     if click is None:
         raise DataError(
-            "Click figures need test rows of both kinds, liked and not liked, that the model has "
-            "not learned from, and this data has none of one kind."
+            "This data gives no click figures: they need test rows that the model has not learned "
+            "from, some liked and some not."
         )
     return Figures(model=bundle.version, notes=notes, click=click)
 
