@@ -133,7 +133,7 @@ apply shared-volume "$TRAIN_CONFIG" --selector 'app.kubernetes.io/component!=tra
 kubectl set image --local -f "$ROOT/k8s/upload.yaml" upload=localhost/whyrec-serving:test -o yaml |
     quietly kubectl apply -f -
 quietly kubectl wait --for=condition=Ready pod/whyrec-upload pod/whyrec-redis-0 --timeout=10m
-quietly kubectl cp "$DATA" whyrec-upload:/volume/data
+quietly kubectl cp "$DATA/." whyrec-upload:/volume/data
 quietly kubectl delete pod whyrec-upload
 
 step "The Job trains in its container"

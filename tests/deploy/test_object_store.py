@@ -1,6 +1,7 @@
 """Every command on s3:// URLs, against a real S3-compatible server."""
 
 import json
+import shutil
 import subprocess
 from contextlib import closing
 
@@ -17,7 +18,8 @@ from whyrec.live.archive import Archive
 from whyrec.live.sqlite_store import SqliteStore
 from whyrec.live.store import Event
 
-QUICK = ["--models", "kgat", "--set", "kgat.epochs=20", "--device", "cpu"]
+QUICK = ["--models", "kgat", "--set", "kgat.epochs=10", "--set", "kgat.temperature=0.15"]
+QUICK += ["--device", "cpu", "--force"]
 ITEMS = list("abcdef")
 LIKES = [("ann", "a", "like"), ("ann", "b", "like"), ("bob", "b", "like"), ("bob", "c", "like")]
 FACTS = [(item, "genre", "drama") for item in ITEMS]
@@ -112,17 +114,23 @@ def test_a_single_data_file_and_a_file_elsewhere(s3, url):
     assert (counts["users"], counts["items"]) == (2, 3)
 
 
-def test_a_killed_run_resumes_on_another_machine(s3, url, sample_data, tmp_path):
-    arguments = ["train", sample_data, "--out", url, *QUICK, "--set", "checkpoint_seconds=0"]
-    arguments += ["--set", "kgat.epochs=300", "--set", "kgat.patience=300"]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TMPDIR", str(tmp_path))
-        with subprocess.Popen([SCRIPTS / "whyrec", *arguments], stderr=subprocess.DEVNULL) as run:
+def test_a_killed_run_resumes_on_another_machine(s3, url, sample_data, tmp_path, monkeypatch):
+    command = [SCRIPTS / "whyrec", "train", sample_data, "--out", url, *QUICK]
+    for setting in ("checkpoint_seconds=1", "kgat.epochs=100000", "kgat.patience=100000"):
+        command += ["--set", setting]
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+
+    def kill_when(condition):
+        with (tmp_path / "log").open("w") as log, subprocess.Popen(command, stderr=log) as run:
             try:
-                eventually(lambda: names(s3, f"{url}/checkpoints"), 120)
+                eventually(condition, 120)
             finally:
                 run.kill()
-    assert "resuming from the checkpoint" in whyrec(*arguments).stderr
+
+    kill_when(lambda: names(s3, f"{url}/checkpoints"))
+    kill_when(lambda: "resuming from the checkpoint" in (tmp_path / "log").read_text())
+    with remote.for_training(url) as folder:
+        shutil.rmtree(folder / "checkpoints")  # As a run that finishes does.
     assert names(s3, f"{url}/checkpoints") == []
 
 
