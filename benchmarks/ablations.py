@@ -56,7 +56,11 @@ class Row:
 
 
 def _studies(model: str, **values: list[Any]) -> list[Row]:
-    shared: dict[str, list[Any]] = {"schedule": ["cosine", "constant"], "hardness": [1.0, 1.5]}
+    shared: dict[str, list[Any]] = {
+        "schedule": ["cosine", "constant"],
+        "hardness": [1.0, 1.5],
+        "residual": [False, True],
+    }
     return [
         Row(f"{model} as chosen", block=model),
         *(

@@ -1,7 +1,10 @@
 """Joining the weighed parts into the concatenated vectors that are served."""
 
+from typing import Any
+
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from training.blending import Parts, Weights
@@ -110,5 +113,5 @@ def _has_neighbours(parts: Parts, weights: Weights) -> bool:
     return bool(parts.neighbours) and bool(weights.neighbours.any())
 
 
-def _joined(columns: list[Tensor]) -> np.typing.NDArray[np.generic]:
+def _joined(columns: list[Tensor]) -> NDArray[Any]:
     return torch.column_stack(columns).detach().cpu().numpy()

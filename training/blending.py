@@ -6,7 +6,6 @@ history, and each part's keys may be tilted toward or away from popular items.
 """
 
 from dataclasses import dataclass, fields, replace
-from typing import Self
 
 import numpy as np
 import torch
@@ -16,9 +15,11 @@ from torch.nn import functional
 from training.blocks import BlockVectors, spread
 from training.feedback import Feedback
 from training.neighbours import Neighbours
+from training.popularity import list_quality
 from training.settings import BlendSettings
 from training.task import Task
 from training.validation import Validation
+from whyrec.arrays import Floats
 from whyrec.blend import LENGTH_KNOTS
 from whyrec.scoring import EPSILON, knot_mix
 
@@ -143,16 +144,8 @@ def even_weights(parts: Parts, history: Feedback) -> Weights:
     scales = parts.renown.new_tensor([1 / unit if unit > 1e-9 else 1 for unit in spreads])
     n_knots, n_blocks = len(LENGTH_KNOTS) - 1, len(parts.blocks)
     blocks = scales[:n_blocks] / n_blocks
-    biases = [
-        (w, b.bias)
-        for w, b in zip(blocks, parts.blocks.values(), strict=True)
-        if b.bias is not None
-    ]
     popularity = scales.new_zeros(n_knots, len(parts.popularity))
-    centred = parts.renown - parts.renown.mean()
-    popularity[:, 0] = sum(w * (bias @ centred) for w, bias in biases) / (
-        centred @ centred + EPSILON
-    )
+    popularity[:, 0] = blocks @ _bias_slopes(parts)
     return Weights(
         blocks.repeat(n_knots, 1),
         popularity,
@@ -180,10 +173,8 @@ def fit_weights(
         candidates.mix[rows],
     )
     missing = torch.where(candidates.items < 0, -1e4, 0.0)
-    moves = {
-        f.name: torch.zeros_like(getattr(even, f.name), requires_grad=True) for f in fields(even)
-    }
-    level = even.tried.new_zeros((), requires_grad=True)
+    free = {f.name: torch.zeros_like(getattr(even, f.name)).requires_grad_() for f in fields(even)}
+    free_level = even.tried.new_zeros((), requires_grad=True)
 
     def by_knot(move: Tensor) -> Tensor:
         """The first row applies at every length; the others are steps from knot to knot."""
@@ -191,27 +182,28 @@ def fit_weights(
         return move[0] + steps - steps.mean(0)
 
     def current() -> Weights:
-        blocks = LEAST_WEIGHT + (1 - LEAST_WEIGHT) * by_knot(moves["blocks"]).exp()
+        moves = {name: _bounded(value) for name, value in free.items()}
+        level = _bounded(free_level).exp()
+        blocks = LEAST_WEIGHT + by_knot(moves["blocks"]).exp()
+        popularity = even.popularity + 0.5 * by_knot(moves["popularity"])
         return Weights(
-            level.exp() * even.blocks * blocks,
-            level.exp()
-            * (even.popularity + 0.5 * by_knot(moves["popularity"]))
-            * settings.popularity,
-            level.exp() * even.neighbours * by_knot(moves["neighbours"]).exp(),
+            level * even.blocks * blocks,
+            level * popularity * settings.popularity,
+            level * even.neighbours * by_knot(moves["neighbours"]).exp(),
             even.tables * moves["tables"].exp(),
             even.tried + 0.5 * moves["tried"],
             0.2 * moves["tilts"] * settings.popularity,
         )
 
     optimizer = torch.optim.LBFGS(
-        [level, *moves.values()], max_iter=40, line_search_fn="strong_wolfe"
+        [free_level, *free.values()], max_iter=40, line_search_fn="strong_wolfe"
     )
 
     def loss() -> Tensor:
         optimizer.zero_grad()
         scores = current().scores(candidates) + missing
-        prior = sum(move.square().sum() for move in moves.values()) * PRIOR / max(len(rows), 1)
-        total = prior - (hits * scores.log_softmax(1)).sum()
+        distance = torch.cat([value.flatten() for value in free.values()]).square().sum()
+        total = PRIOR * distance / max(len(rows), 1) - (hits * scores.log_softmax(1)).sum()
         total.backward()
         return total
 
@@ -220,26 +212,57 @@ def fit_weights(
         return current()
 
 
+def _bounded(value: Tensor) -> Tensor:
+    """Within 5 either way, so that no line search overflows on data that is too easy."""
+    return 5 * (value / 5).tanh()
+
+
 def choose_weights(parts: Parts, task: Task, settings: BlendSettings) -> Weights:
-    """The fitted weights, unless one block or popularity alone does better on validation."""
+    """The fitted weights, unless one block or popularity does better by itself on validation."""
     even = even_weights(parts, task.feedback)
+    users = None if task.validation is None else task.validation.with_history(BLEND_USERS)
     if (
-        task.validation is None
-        or len(users := task.validation.with_history(BLEND_USERS)) < LEAST_USERS
+        users is None
+        or len(users) < LEAST_USERS
+        or (parts.n_terms == 1 and not settings.popularity)
     ):
-        return even
-    if parts.n_terms == 1 and not settings.popularity:
         return even
     weights = even
     for _ in range(2):
         candidates = best_candidates(parts, weights, users, N_CANDIDATES)
         weights = fit_weights(even, candidates, users, settings)
+    judges = users.for_search()  # the first of `users`
 
-    def quality(weights: Weights) -> float:
-        scores = weights.scores(candidates).masked_fill(candidates.items < 0, -torch.inf)
-        return float(
-            users.quality(candidates.items.gather(1, scores.argsort(1, descending=True))).mean()
-        )
+    def quality(trial: Weights) -> Floats:
+        scores = trial.scores(candidates).masked_fill(candidates.items < 0, -torch.inf)
+        return users.quality(candidates.items.gather(1, scores.argsort(dim=1, descending=True)))
 
-    weights = max([replace(weights, neighbours=0 * weights.neighbours), weights], key=quality)
+    # The sparse term costs time in every request, so a tie goes to the blend without it.
+    trials = [replace(weights, neighbours=0 * weights.neighbours), weights]
+    weights = max(trials, key=lambda trial: quality(trial).mean())
+    achieved = quality(weights)[: len(judges)]
+    alone = [judges.judge(block) for block in parts.blocks.values()]
+    if settings.popularity:
+        alone.append(list_quality(parts.popularity["likes"], judges))
+    # Half a standard error of one figure is about one of the difference between two close ones.
+    if max(alone) > achieved.mean() + achieved.std() / len(achieved) ** 0.5 / 2:
+        return _led_by(int(np.argmax(alone)), parts, even)
     return weights
+
+
+def _led_by(winner: int, parts: Parts, even: Weights) -> Weights:
+    """The least weight for all but one block or, past the last block, popularity."""
+    blocks, popularity = LEAST_WEIGHT * even.blocks, torch.zeros_like(even.popularity)
+    if winner == len(parts.blocks):
+        popularity[:, 0] = 3
+    else:
+        blocks[:, winner] = even.blocks[:, winner] * len(parts.blocks)
+        popularity[:, 0] = blocks[:, winner] * _bias_slopes(parts)[winner]
+    return replace(even, blocks=blocks, popularity=popularity, neighbours=0 * even.neighbours)
+
+
+def _bias_slopes(parts: Parts) -> Tensor:
+    """Each block's bias, as a weight for the `likes` column."""
+    centred = parts.renown - parts.renown.mean()
+    biases = [0 * centred if b.bias is None else b.bias for b in parts.blocks.values()]
+    return torch.stack(biases) @ centred / (centred @ centred + EPSILON)

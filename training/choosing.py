@@ -20,7 +20,7 @@ HISTORY_HALF_LIVES = [120, 1800, DAY / 4, 3 * DAY, 30 * DAY, 180 * DAY, 1000 * D
 FADE_FLOORS = [0.1, 0.25]
 POPULARITY_HALF_LIVES = [DAY / 4, DAY, 3 * DAY, 10 * DAY, 30 * DAY, 120 * DAY, 500 * DAY]
 TEMPERATURES = [0.06, 0.08, 0.11, 0.15, 0.2, 0.27]
-PILOT_SHARE = 0.5
+PILOT_SHARE = 1 / 3
 LEAST_STEP_EDGES = 80_000
 MOST_EDGES_SEEN = 16_000_000
 
@@ -44,7 +44,7 @@ def choose(task: Task, settings: Settings, trainer: Trainer) -> Choices:
         "dimension": 128 if spectrum.rank > 256 else 64,
         "beta": max(spectrum.negative_weight, 0) / 4,
     }
-    models = {name: getattr(settings, name) for name in settings.models}
+    models: dict[str, ModelSettings] = {name: getattr(settings, name) for name in settings.models}
     if any(m.objective == "softmax" and m.temperature is None for m in models.values()):
         shared["temperature"] = _choose_temperature(task, shared["beta"], trainer)
     models = {name: filled(model, shared, task) for name, model in models.items()}
@@ -56,19 +56,21 @@ def choose(task: Task, settings: Settings, trainer: Trainer) -> Choices:
 def filled(model: Chosen, values: Mapping[str, float], task: Task) -> Chosen:
     """Set what is open from `values`, and the sizes of the work from the size of the data.
 
-    Small data gets fifty full steps, since more would overfit. Larger data gets more steps in fewer
+    Small data gets some dozens of full steps. Larger data gets more steps in fewer
     passes, and so needs less noise. A step costs in proportion to the catalogue as well as to its
     edges, so a large catalogue gets large steps.
     """
     n_edges, n_items = len(task.rows), task.inventory.n_items
     step_edges = model.step_edges or max(LEAST_STEP_EDGES, 3 * n_items)
-    passes = min(50 / math.sqrt(math.ceil(n_edges / step_edges)), MOST_EDGES_SEEN / n_edges)
+    passes = min(
+        model.usual_epochs / math.sqrt(math.ceil(n_edges / step_edges)), MOST_EDGES_SEEN / n_edges
+    )
     epochs = model.epochs or math.ceil(passes)
     sizes = {
         "step_edges": step_edges,
         "epochs": epochs,
         "check_every": math.ceil(epochs / 5),
-        "noise": 0.8 * min(epochs / 50, 1.5),
+        "noise": min(0.7 * epochs / 50, 0.85),
         "negatives": min(max(n_items // 8, 512), 3072 if n_edges < 2e6 else 1024),
     }
     open_values = {k: v for k, v in {**sizes, **values}.items() if getattr(model, k) is None}

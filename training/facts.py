@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from training.sparse import Edges
-from whyrec.arrays import Flags
+from whyrec.arrays import Flags, Ints
 from whyrec.graph import FactGraph
 
 
@@ -26,12 +26,23 @@ class Facts:
     kept: Flags
 
     @classmethod
-    def of(cls, graph: FactGraph, n_items: int, min_degree: int, device: torch.device) -> Self:
-        """Leave out the entities with fewer edges: one that has a single edge links nothing."""
+    def of(
+        cls,
+        graph: FactGraph,
+        n_items: int,
+        min_degree: int,
+        device: torch.device,
+        most_edges: int = 2**62,
+    ) -> Self:
+        """Leave out the entities with fewer edges: one that has a single edge links nothing.
+
+        Past `most_edges`, the largest neighbourhoods are sampled.
+        """
         is_node_kept = np.diff(graph.offsets) >= min_degree
         is_node_kept[:n_items] = True
         heads, numbers = graph.heads(), np.cumsum(is_node_kept) - 1
         kept = is_node_kept[heads] & is_node_kept[graph.tails]
+        kept &= _sampled(np.diff(graph.offsets)[heads], most_edges)
         relations = directed_relations(graph)
         rows, columns, kept_relations = (
             torch.as_tensor(array, dtype=torch.int64, device=device)
@@ -44,6 +55,16 @@ class Facts:
     @property
     def n_nodes(self) -> int:
         return self.edges.n_rows
+
+
+def _sampled(degrees: Ints, most_edges: int) -> Flags:
+    """Which edges to keep, given their heads' degrees, so that no head keeps more than some cap."""
+    if len(degrees) <= most_edges:
+        return np.ones(len(degrees), dtype=bool)
+    cap = 1024.0
+    while cap > 2 and np.minimum(cap / degrees, 1).sum() > most_edges:
+        cap /= 2**0.5
+    return np.random.default_rng(0).random(len(degrees)) < cap / degrees  # the same on every rank
 
 
 def directed_relations(graph: FactGraph) -> np.typing.NDArray[np.int64]:

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
-from torch import Tensor
 
 from training.assembly import served_blend, served_vectors
 from training.blending import Parts, Weights, choose_weights
 from training.blocks import BlockVectors
 from training.choosing import Choices, choose
+from training.evaluation import Panel
 from training.fact_regression import FactRidge
 from training.loop import Curve, seed_torch
 from training.models.kgat import KGAT
@@ -17,13 +17,17 @@ from training.models.ripple import Ripple
 from training.neighbours import neighbour_tables
 from training.popularity import choose_fallback, popularity_columns
 from training.progress import say
+from training.search import climb
 from training.settings import Settings
 from training.spectrum import factorise, spectrum_block
 from training.task import Task
 from training.trainer import Trainer
 from whyrec.click import RippleModel
+from whyrec.feedback import Kind
 from whyrec.graph import FactGraph
 from whyrec.scoring import Scorer
+
+DISLIKE_STRENGTHS = [0.02, 0.05, 0.12, 0.3]
 
 
 @dataclass(frozen=True)
@@ -61,13 +65,32 @@ def fit_task(task: Task, settings: Settings, trainer: Trainer) -> Fitted:
     say("Blending.")
     weights = choose_weights(learned.parts, task, settings.blend)
     fallback = choose_fallback(learned.parts.popularity, task.validation)
-    return Fitted(task, choices, learned, weights, fallback)
+    return _with_dislike_strength(Fitted(task, choices, learned, weights, fallback))
 
 
 def refit(fitted: Fitted, task: Task, trainer: Trainer) -> Fitted:
     """Learn from other rows with the same settings, epochs and weights."""
     epochs = {name: curve.best_epoch for name, curve in fitted.learned.curves.items()}
     return replace(fitted, task=task, learned=_learn(task, fitted.choices, trainer, epochs))
+
+
+def _with_dislike_strength(fitted: Fitted) -> Fitted:
+    """Dislikes add up, so where users give many, each must push less. It always pushes."""
+    settings, valid, inventory = fitted.choices.settings, fitted.task.valid, fitted.task.inventory
+    if "dislike_strength" in settings.blend.model_fields_set or not fitted.task.validation:
+        return fitted
+    if valid is None or not (valid.history.kinds == Kind.DISLIKE.value).any():
+        return fitted
+    panel, scorer = Panel.of(valid, inventory.n_users, inventory.hidden).first(1000), fitted.scorer
+
+    def judge(values: dict[str, float]) -> float:
+        trial = Scorer(scorer.blend.model_copy(update=values), scorer.vectors)
+        return sum(panel.judge(trial).headline().values())
+
+    start = {"dislike_strength": settings.blend.dislike_strength}
+    best = climb(start, {"dislike_strength": DISLIKE_STRENGTHS}, judge, least_gain=1.01)
+    settings = settings.model_copy(update={"blend": settings.blend.model_copy(update=best)})
+    return replace(fitted, choices=replace(fitted.choices, settings=settings))
 
 
 def _learn(task: Task, choices: Choices, trainer: Trainer, epochs: dict[str, int]) -> Learned:

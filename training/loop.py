@@ -15,6 +15,7 @@ from training.feedback import Feedback, take_batch
 from training.models.base import Model
 from training.objectives import ranking_loss
 from training.progress import progress_bar, say
+from training.settings import ModelSettings
 from training.team import Team
 from training.validation import Validation
 from whyrec.errors import TrainingError
@@ -91,8 +92,9 @@ def fit(model: Model[Any], feedback: Feedback, validation: Validation | None, ru
     return curve
 
 
-def count_batches(model: Model[Any], feedback: Feedback) -> int:
-    settings = model.settings
+def _count_batches(model: Model[Any], feedback: Feedback) -> int:
+    settings: ModelSettings = model.settings
+    assert settings.step_edges is not None
     n_users = int((feedback.edges.degrees > 0).sum())
     if settings.batch_users is not None:
         return math.ceil(n_users / settings.batch_users)
@@ -107,7 +109,7 @@ def _train_epoch(
     settings, team = model.settings, run.team
     seed_torch(run.seed, epoch)
     users = feedback.edges.degrees.nonzero().squeeze(1)
-    n_steps = math.ceil(count_batches(model, feedback) / team.size)
+    n_steps = math.ceil(_count_batches(model, feedback) / team.size)
     batches = users[torch.randperm(len(users), device=users.device)].tensor_split(
         n_steps * team.size
     )
@@ -122,7 +124,7 @@ def _train_epoch(
         batch = take_batch(feedback, rows.sort().values, settings.hidden_share)
         loss = ranking_loss(model, batch, feedback.likes.item_counts)
         optimizer.zero_grad()
-        (loss + model.side_loss()).backward()  # type: ignore[no-untyped-call]
+        (loss + model.side_loss()).backward()
         losses.append(loss.detach())
         if team.size > 1:
             team.average([*(_gradient(parameter) for parameter in model.parameters()), losses[-1]])

@@ -52,7 +52,7 @@ def nearest(
     matrix.data *= degrees[matrix.indices] ** -target
 
     items, scores = np.zeros((n_items, size), np.int32), np.zeros((n_items, size), np.float32)
-    n_products = np.cumsum((by_item != 0) @ np.diff(matrix.indptr).astype(np.int64))
+    n_products = np.cumsum(by_item.sign() @ np.diff(matrix.indptr).astype(np.int64))
     cuts = np.flatnonzero(np.diff(n_products // PRODUCTS_PER_CHUNK)) + 1
     for start, stop in zip([0, *cuts], [*cuts, n_items], strict=True):
         products = by_item[start:stop] @ matrix

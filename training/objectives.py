@@ -11,6 +11,7 @@ from training.feedback import Batch, Feedback
 from training.models.base import Model
 from training.models.ripple import Ripple
 from training.sparse import Edges
+from training.spectrum import visible_spectrum
 
 LOGITS_PER_CHUNK = {"cpu": 2**19, "cuda": 2**27}
 
@@ -40,11 +41,14 @@ def softmax_loss(
     factors = factors / (factors * totals).sum().clamp_min(1e-9)
     weights = weights * factors.index_select(0, targets.edges.rows)
 
-    users, bias = (
-        block.user_vectors(visible) / settings.temperature,
-        block.bias / settings.temperature,
-    )
-    hits = (users * targets.edges.gather(weights, block.keys)).sum()
+    assert settings.temperature is not None
+    users, keys = block.user_vectors(visible) / settings.temperature, block.keys
+    bias = block.bias / settings.temperature
+    if settings.residual:
+        spectrum = visible_spectrum(visible)
+        users = torch.cat([users, model.spectrum_gain.exp() * spectrum.user_vectors(visible)], 1)
+        keys = torch.cat([keys, spectrum.keys], 1)
+    hits = (users * targets.edges.gather(weights, keys)).sum()
     hits = hits + weights @ bias.index_select(0, targets.edges.columns)
 
     chances = like_counts.pow(0.75)
@@ -55,9 +59,9 @@ def softmax_loss(
     seen = visible.edges.subset(is_sampled[visible.edges.columns].nonzero().squeeze(1))
     seen = Edges(seen.rows, (is_sampled.cumsum(0) - 1)[seen.columns], seen.n_rows, len(sample))
     hardness = settings.hardness
-    normalisers: Tensor = _LogNormalisers.apply(  # type: ignore[no-untyped-call]
+    normalisers: Tensor = _LogNormalisers.apply(
         users * hardness,
-        block.keys.index_select(0, sample),
+        keys.index_select(0, sample),
         bias.index_select(0, sample) * hardness - chances[sample].log(),
         factors * totals / hardness,
         seen,

@@ -66,7 +66,7 @@ def run_training(job: Job, settings: Settings) -> Manifest | None:
         trainer.dismiss()
 
     say("Evaluating and exporting.")
-    calibration = _calibrate(judged, split, job.reading)
+    calibration = calibrate_fit(judged, split, job.reading)
     assessment = assess(judged, split, notes, calibration)
     manifest = Manifest(
         version=versions.new_version(),
@@ -145,7 +145,7 @@ def describe_inputs(dataset: Dataset, split: Split, settings: Settings) -> list[
     return [notes[name] for name in settings.models]
 
 
-def _calibrate(fitted: Fitted, split: Split, reading: ReadOptions) -> Calibration:
+def calibrate_fit(fitted: Fitted, split: Split, reading: ReadOptions) -> Calibration:
     sampled = reading.negatives == "sampled"
     alone = fitted.choices.settings.ripple.objective == "click"
     return calibrate(fitted.scorer, fitted.learned.ripples, split.valid, sampled, alone)

@@ -23,13 +23,13 @@ RECIPES: dict[str, dict[str, Any]] = {
             "dropout": 0.1,
             "hidden_share": 0,
             "batch_users": 1024,
-            "learning_rate": 0.005,
-            "l2": 1e-5,
+            "learning_rate": 0.01,
+            "l2": 1e-4,
             "beta": 0,
             "graph_weight": 1,
             "graph_batch": 2048,
             "attention_every": 5,
-            "epochs": 400,
+            "epochs": 150,
             "check_every": 10,
         },
         "ripple": {
@@ -57,7 +57,8 @@ RECIPES: dict[str, dict[str, Any]] = {
             "step_edges": 10**9,
             "learning_rate": 0.01,
             "l2": 1e-4,
-            "epochs": 1000,
+            "epochs": 700,
+            "patience": 6,
             "check_every": 20,
         },
         "spectrum": {"enabled": False},
@@ -84,7 +85,7 @@ def resolve_settings(
         return Settings.model_validate(merged(RECIPES.get(str(given.get("recipe")), {}), given))
     except ValidationError as error:
         problems = (
-            f"{'.'.join(map(str, problem['loc']))} = {problem['input']!r}: "
+            f"{'.'.join(map(str, problem['loc']))} = {problem['input']!r:.60}: "
             + (
                 "there is no such setting"
                 if problem["type"] == "extra_forbidden"

@@ -14,7 +14,7 @@ def climb(
     n_rounds: int = 1,
     least_gain: float = LEAST_GAIN,
 ) -> dict[str, float]:
-    """Move each setting along its ladder for as long as `judge` rises. `start` is on the ladders."""
+    """From `start`, move each setting along its ladder for as long as `judge` rises."""
     best = dict(start)
 
     @cache

@@ -1,8 +1,8 @@
 """Every training setting. None means that `train` chooses; `training.recipes` has the presets."""
 
-from typing import Literal
+from typing import ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 ModelName = Literal["kgat", "ripple", "sigformer"]
 Aggregator = Literal["bi-interaction", "gcn", "graphsage"]
@@ -15,6 +15,8 @@ class Section(BaseModel):
 class ModelSettings(Section):
     """What the three models and their training loop share."""
 
+    usual_epochs: ClassVar[int] = 50
+
     objective: Literal["softmax", "pairwise", "click"] = Field(
         "softmax", description="The served score's softmax, the papers' BPR, or ripple's clicks."
     )
@@ -23,6 +25,7 @@ class ModelSettings(Section):
     epochs: int | None = Field(None, ge=1, description="The most passes; unset, by data size.")
     batch_users: int | None = Field(None, ge=1, description="Unset, as many as fit `step_edges`.")
     step_edges: int | None = Field(None, ge=1, description="The most feedback edges in one step.")
+    step_facts: int = Field(1_000_000, ge=1, description="Past this many fact edges, it samples.")
     hidden_share: float = Field(0.3, ge=0, lt=1, description="Edges hidden as a step's targets.")
     learning_rate: float = Field(0.04, gt=0, description="Adam's, for embeddings.")
     matrix_pace: float = Field(0.1, ge=0, description="Matrices learn at this share of that rate.")
@@ -38,7 +41,13 @@ class ModelSettings(Section):
     min_entity_degree: int = Field(2, ge=1, description="Entities with fewer facts are left out.")
     check_every: int | None = Field(None, ge=1, description="Epochs between looks at validation.")
     patience: int = Field(3, ge=1, description="Looks without a gain before training stops.")
-    x: dict[str, float] = {}
+    residual: bool = Field(False, description="Train on what the spectrum misses.")
+
+    @model_validator(mode="after")
+    def _check_targets(self) -> Self:
+        if (self.objective == "pairwise") != (self.hidden_share == 0):
+            raise ValueError("hidden_share must be 0 under the pairwise objective, and only there")
+        return self
 
 
 class KGATSettings(ModelSettings):
@@ -63,11 +72,13 @@ class RippleSettings(ModelSettings):
 
 
 class SIGformerSettings(ModelSettings):
+    usual_epochs: ClassVar[int] = 75  # its steps are the cheapest
+
     objective: Literal["softmax", "pairwise"] = Field("softmax", description="Or the paper's BPR.")
     depth: int = Field(1, ge=1, le=6, description="Layers.")
     walk_length: int = Field(2, ge=1, le=6, description="Edges in the walks that find keys.")
     gamma: float = Field(0.2, description="The negative graph's weight in the Laplacian.")
-    eigenvectors: int = Field(16, ge=1, description="The spectral encoding's width.")
+    eigenvectors: int = Field(32, ge=1, description="The spectral encoding's width.")
     spectral_encoding: bool = Field(True, description="Use P_s.")
     path_encoding: bool = Field(True, description="Use P_p.")
     negative_edges: bool = Field(True, description="False drops tried and disliked items.")

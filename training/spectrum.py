@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from training.blocks import BlockVectors, spread
+from training.feedback import Feedback
 from training.search import climb
 from training.settings import SpectrumSettings
 from training.sparse import Edges
@@ -45,12 +46,22 @@ class Factors:
 
 def factorise(task: Task, settings: SpectrumSettings) -> Factors:
     rank = max(settings.rank, WIDE_RANKS[0])  # spare directions make the leading ones converge
-    feedback, facts = task.feedback, task.fact_rows
-    edges, values = (
-        feedback.edges,
-        feedback.signed(torch.tensor(settings.negative_weight, device=task.device)),
-    )
-    if len(facts) and settings.fact_weight:
+    return _factorise(task.feedback, task.fact_rows, settings, rank)
+
+
+def visible_spectrum(feedback: Feedback) -> BlockVectors:
+    """A quick spectrum of one step's visible edges, so that it has not seen the step's targets."""
+    settings = SpectrumSettings(rank=128)
+    block = spectrum_block(_factorise(feedback, None, settings, settings.rank), settings)
+    return replace(block, keys=block.keys / block.keys.norm(dim=1).mean().clamp_min(1e-6))
+
+
+def _factorise(
+    feedback: Feedback, facts: Edges | None, settings: SpectrumSettings, rank: int
+) -> Factors:
+    edges = feedback.edges
+    values = feedback.signed(feedback.weights.new_tensor(settings.negative_weight))
+    if facts and settings.fact_weight:
         rows = torch.cat([edges.rows, facts.rows + edges.n_rows])
         columns = torch.cat([edges.columns, facts.columns])
         edges = Edges(rows, columns, edges.n_rows + facts.n_rows, edges.n_columns)

@@ -14,6 +14,7 @@ from training.sparse import Edges
 from training.validation import Validation
 from whyrec.arrays import Floats
 from whyrec.blend import Fade
+from whyrec.feedback import Kind
 from whyrec.scoring import faded
 
 
@@ -35,7 +36,7 @@ class Task:
         if self.valid is None or not self.valid.targets.is_like.any():
             return None
         hidden = torch.as_tensor(self.inventory.hidden, device=self.device)
-        weights = None if self.fade is None else _faded_weights(self.valid.history, self.fade)
+        weights = _served_weights(self.valid.history, self.fade)
         return Validation.of(self.valid, self.inventory.n_users, hidden, self.repeats, weights)
 
     @cached_property
@@ -55,9 +56,12 @@ class Task:
         return self.feedback.item_counts == 0
 
 
-def _faded_weights(rows: Interactions, fade: Fade) -> Floats:
-    """`Scorer.weights`, for all users at once."""
+def _served_weights(rows: Interactions, fade: Fade | None) -> Floats:
+    """`Scorer.weights` for all users at once, and zero for a dislike, which adds to no taste."""
+    weights: Floats = rows.strengths * (rows.kinds != Kind.DISLIKE.value)
+    if fade is None:
+        return weights
     latest = np.full(rows.users.max(initial=0) + 1, np.nan)
     np.fmax.at(latest, rows.users, rows.times)
     kept = faded(latest[rows.users] - rows.times, fade)
-    return np.where(np.isnan(latest[rows.users]), rows.strengths, rows.strengths * kept)
+    return np.where(np.isnan(latest[rows.users]), weights, weights * kept)

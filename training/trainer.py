@@ -76,7 +76,11 @@ class Trainer:
         seed += 1000 * list(MODELS).index(order.name)
         seed_torch(seed)
         facts = Facts.of(
-            inventory.graph, inventory.n_items, settings.min_entity_degree, task.device
+            inventory.graph,
+            inventory.n_items,
+            settings.min_entity_degree,
+            task.device,
+            settings.step_facts,
         )
         model = MODELS[order.name](settings, task.feedback, facts).to(task.device)
         run = Run(

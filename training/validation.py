@@ -8,13 +8,11 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from training import metrics
 from training.blocks import BlockVectors
 from training.dataset import Holdout
 from training.feedback import Feedback
-from training.sparse import Edges
 from whyrec.arrays import Floats
 
 SCORES_PER_CHUNK = {"cpu": 2**22, "cuda": 2**28}

@@ -48,7 +48,7 @@ class Memory(Protocol):
 
 
 def ripple_sets(graph: RippleGraph, seeds: Array, draws: Array) -> Iterator[RippleSet]:
-    """Walk out from `seeds: [n, set_size]`, by `draws: [n_hops, n, set_size]`, uniform in [0, 1)."""
+    """Walk out from `seeds: [n, set_size]`, by uniform `draws: [n_hops, n, set_size]`."""
     xp = array_namespace(seeds)
     heads, previous, alive = seeds, xp.full_like(seeds, -1), seeds >= 0
     for draw in draws:

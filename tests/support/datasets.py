@@ -10,7 +10,8 @@ from whyrec.feedback import Kind
 def load(folder, files, live=None, **options):
     """Write `files`, or one text as `interactions.csv`, and read the folder."""
     folder.mkdir(exist_ok=True)
-    for name, content in (files if isinstance(files, dict) else {"interactions.csv": files}).items():
+    named = files if isinstance(files, dict) else {"interactions.csv": files}
+    for name, content in named.items():
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return load_dataset(folder, ReadOptions.of(options), live)
 

@@ -16,7 +16,6 @@ from whyrec.history import History
 from whyrec.options import ListOptions
 from whyrec.recommender import Recommender
 
-pytestmark = pytest.mark.filterwarnings("ignore:Sparse CSR tensor support:UserWarning")
 ROWS = simulated_rows()
 TABLES = split_tables(ROWS) | {"test": [*ROWS[1750:], ("newcomer", "<i>1", 1), ("u1", "new", 1)]}
 

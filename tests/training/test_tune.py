@@ -12,7 +12,6 @@ from training.recipes import resolve_settings
 from training.tuning import Search, Space, run_search
 from whyrec.errors import DataError, SettingsError
 
-pytestmark = pytest.mark.filterwarnings("ignore:Sparse CSR tensor support:UserWarning")
 TABLES = split_tables(simulated_rows())
 GIVEN = [*quick_settings(), "blend.neighbours=0"]
 

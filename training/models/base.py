@@ -53,6 +53,7 @@ class Model(nn.Module, Generic[Settings]):
         # A like's log weight, a tried item's factor and the bias are each a line in popularity.
         self.intercepts = nn.Parameter(torch.tensor([0.0, 0.5, 0.0]))
         self.slopes = nn.Parameter(torch.tensor([-0.4, 0.0, 0.9]))
+        self.spectrum_gain = nn.Parameter(torch.tensor(0.5))
 
     def propagate(self, feedback: Feedback) -> Outputs:
         raise NotImplementedError
@@ -79,7 +80,10 @@ class Model(nn.Module, Generic[Settings]):
             outputs = self.propagate(groups[number % len(groups)])
             items = items + outputs.items / n_passes
             users = users + (0 if outputs.users is None else outputs.users / n_passes)
-        return self._head(Outputs(items, users if self.stored else None))
+        if not self.stored:
+            return self._head(Outputs(items))
+        # A user with no feedback has only a random start, and must get the popular list.
+        return self._head(Outputs(items, users * (feedback.edges.degrees > 0)[:, None]))
 
     def judge(self, feedback: Feedback, validation: Validation) -> float:
         """What early stopping looks at."""

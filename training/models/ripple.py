@@ -14,7 +14,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from training.facts import Facts, RelationGroups
 from training.feedback import Feedback
@@ -91,7 +90,7 @@ class Ripple(Model[RippleSettings]):
 
     @torch.no_grad()
     def judge(self, feedback: Feedback, validation: Validation) -> float:
-        """Trained on clicks, it is judged on them: how often a held-out like beats a random item."""
+        """Trained on clicks, it is judged by how often a held-out like beats a random item."""
         if self.settings.objective != "click":
             return super().judge(feedback, validation)
         self.eval()

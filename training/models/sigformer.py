@@ -6,11 +6,14 @@
 
 The output is the mean of layers 0 to L. Both softmaxes run over the keys of a node: the nodes that
 it meets on one cycle-free random walk from each of its edges. Nodes are the items, then the users.
+As in the authors' code, though not in the paper, each node's row of H is layer-normalised, and
+logits are capped, so that no key takes all the attention.
 
 Where a step hides its targets, H is fitted again on the visible edges, so that it cannot give them
 away, and the mean over layers has learned weights.
 """
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -23,6 +26,8 @@ from training.models.base import Model, Outputs
 from training.settings import SIGformerSettings
 from training.sparse import Edges
 from training.svd import top_singular
+
+LOGIT_CAP = math.log(5)
 
 
 @dataclass(frozen=True)
@@ -87,10 +92,10 @@ class Attention(nn.Module):
     def __init__(self, settings: SIGformerSettings) -> None:
         super().__init__()
         self.path_encoding = settings.path_encoding
-        self.log_theta = nn.Parameter(torch.zeros(()))
         self.path_logits = nn.Parameter(torch.zeros(2 ** (settings.walk_length + 1)))
-        # Without user embeddings the norm has a learned gain for Q and K, and attention starts soft.
+        # Without user embeddings, Q and K have a learned gain, and attention starts soft.
         is_published = settings.objective == "pairwise"
+        self.log_theta = nn.Parameter(torch.tensor(0.0 if is_published else -3.0))
         self.log_gain = nn.Parameter(torch.tensor(0.0 if is_published else -1.5), not is_published)
 
     def forward(self, nodes: Tensor, walks: Walks, encoding: Tensor | None) -> Tensor:
@@ -102,16 +107,18 @@ class Attention(nn.Module):
         )
         if encoding is not None:
             logits = logits + self.log_theta.exp() * edges.dots(encoding[: edges.n_rows], encoding)
-        attention = edges.softmax(logits)
+        attention = edges.softmax(logits.clamp_max(LOGIT_CAP))
         if self.path_encoding:
-            by_path = edges.softmax(self.path_logits.index_select(0, walks.types))
+            by_path = edges.softmax(
+                self.path_logits.clamp_max(LOGIT_CAP).index_select(0, walks.types)
+            )
             attention = (attention + by_path) / 2
         return edges.gather(attention, values)
 
 
 class SIGformer(Model[SIGformerSettings]):
     uses_facts = False
-    n_passes = 4
+    n_passes = 8
 
     def __init__(self, settings: SIGformerSettings, feedback: Feedback, facts: Facts) -> None:
         super().__init__(settings, feedback, facts)
@@ -143,7 +150,6 @@ class SIGformer(Model[SIGformerSettings]):
                 encoding = spectral_encoding(
                     feedback, settings.gamma, settings.eigenvectors, n_rounds
                 )
-                if not self.stored:
-                    encoding = functional.normalize(encoding)
+                encoding = functional.layer_norm(encoding, encoding.shape[1:], eps=1e-12)
             self._fitted = (feedback, *signed_graph(feedback), encoding)
         return self._fitted[1:]

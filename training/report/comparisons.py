@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
-from training.calibration import calibrate
 from training.data.options import ReadOptions
 from training.dataset import Dataset, Holdout
 from training.evaluation import Outcome, Panel
 from training.fitting import fit_task
-from training.pipeline import describe_inputs, split_for_training, task_of
+from training.pipeline import calibrate_fit, describe_inputs, split_for_training, task_of
 from training.progress import say
 from training.report import assess
 from training.report.figures import Comparison, Estimate, Figures
@@ -43,8 +42,7 @@ def full_figures(
     trainer, task = Trainer(team, manifest.seed), task_of(dataset, split, team)
     say("Fitting the model again.")
     fitted = fit_task(task, settings, trainer)
-    sampled, alone = reading.negatives == "sampled", settings.ripple.objective == "click"
-    calibration = calibrate(fitted.scorer, fitted.learned.ripples, split.valid, sampled, alone)
+    calibration = calibrate_fit(fitted, split, reading)
     notes = [FITTED_AGAIN, *notes, split.method, *describe_inputs(dataset, split, settings)]
     assessment = assess(fitted, split, notes, calibration)
     figures, meter = assessment.figures(manifest), assessment.meter(manifest)

@@ -1,0 +1,106 @@
+"""Tiny graphs and tasks for testing the models."""
+
+import numpy as np
+import torch
+
+from training.choosing import filled
+from training.dataset import Holdout, Interactions, Inventory
+from training.facts import Facts
+from training.recipes import resolve_settings
+from training.task import Task
+from training.trainer import MODELS
+from whyrec.graph import FactGraph
+
+CPU = torch.device("cpu")
+
+
+def interactions(users, items, kinds=None, times=None):
+    n_rows = len(users)
+    rows = Interactions(
+        np.asarray(users, np.int32),
+        np.asarray(items, np.int32),
+        np.zeros(n_rows, np.uint8) if kinds is None else np.asarray(kinds, np.uint8),
+        np.ones(n_rows, np.float32),
+        np.full(n_rows, 2, np.uint8),
+        np.full(n_rows, np.nan) if times is None else np.asarray(times, np.float64),
+    )
+    return rows[np.lexsort((rows.items, rows.users))]
+
+
+def inventory(n_users, n_items, facts=()):
+    """facts: (head, relation, tail) as numbers; nodes from `n_items` up are entities."""
+    heads, relations, tails = np.array(facts, np.int32).reshape(-1, 3).T
+    n_nodes = max([n_items, *(heads + 1), *(tails + 1)])
+    return Inventory(
+        [f"u{n:06}" for n in range(n_users)],
+        [f"i{n:06}" for n in range(n_items)],
+        [None] * n_items,
+        np.zeros(n_items, bool),
+        [f"e{n:06}" for n in range(n_nodes - n_items)],
+        [f"r{n}" for n in range(relations.max(initial=-1) + 1)],
+        FactGraph.of(heads, relations, tails, n_nodes),
+    )
+
+
+def tiny_task(with_facts=True):
+    """Five users and six items. The last of each has no feedback, and item 4 has no fact."""
+    rows = interactions(
+        [0, 0, 0, 1, 1, 2, 2, 2, 3, 3],
+        [0, 1, 2, 1, 3, 0, 3, 4, 2, 4],
+        [0, 0, 1, 0, 0, 1, 0, 0, 0, 1],
+    )
+    facts = [(0, 0, 6), (1, 0, 6), (1, 1, 7), (2, 1, 7), (3, 0, 7), (5, 1, 6), (6, 2, 7), (0, 1, 8)]
+    return Task(inventory(5, 6, facts if with_facts else ()), rows, None, False, CPU)
+
+
+def planted_task(*, with_facts=True, signed=True, n_cold=0, timed=False, device=CPU):
+    """A checkerboard of 4 tastes over 160 users and 80 items, with a fifth of its likes held out.
+
+    Item i has taste i % 4, and so has user i. The last `n_cold` items have no training row.
+    """
+    rng = np.random.default_rng(0)
+    users, items = np.divmod(np.arange(160 * 80), 80)
+    fits, draws = users % 4 == items % 4, rng.random(len(users))
+    times = rng.uniform(0, 1e8, len(users)) if timed else None
+    rows = interactions(users, items, ~fits, times)
+    is_known = np.where(fits, draws < 0.4, (draws < 0.03) & signed) & (items < 80 - n_cold)
+    valid = Holdout(rows[is_known], rows[fits & (draws > 0.9)])
+    facts = [(item, 0, 80 + item % 4) for item in range(80)]
+    facts += [(item, 1, 84 + rng.integers(5)) for item in range(80)]
+    known = inventory(160, 80, facts if with_facts else ())
+    return Task(known, rows[is_known], valid, False, device)
+
+
+def model_settings(name, recipe, task, **changes):
+    assignments = [f"{name}.{key}={value}" for key, value in changes.items()]
+    settings = getattr(resolve_settings(recipe, None, assignments), name)
+    return filled(settings, {"dimension": 16, "temperature": 0.2, "beta": 0.1}, task)
+
+
+def build(name, recipe, task, **changes):
+    """An untrained model whose every parameter is random, so that none hides a mistake."""
+    torch.manual_seed(0)
+    settings = model_settings(name, recipe, task, **changes)
+    facts = Facts.of(task.inventory.graph, task.inventory.n_items, 1, task.device)
+    model = MODELS[name](settings, task.feedback, facts).to(task.device)
+    for parameter in model.parameters():
+        parameter.data += 0.3 * torch.randn_like(parameter)
+    return model
+
+
+def assert_same_outputs_and_gradients(ours, reference, inputs):
+    """Compare two tensors, and the gradients of one random projection of each."""
+    inputs = [tensor for tensor in inputs if tensor.requires_grad and tensor.numel()]
+    torch.testing.assert_close(ours, reference, atol=2e-5, rtol=1e-4)
+    probe = torch.randn_like(ours)
+    found, expected = (
+        torch.autograd.grad((output * probe).sum(), inputs, materialize_grads=True)
+        for output in (ours, reference)
+    )
+    assert not ours.numel() or any(gradient.any() for gradient in expected)
+    torch.testing.assert_close(found, expected, atol=2e-4, rtol=1e-3)
+
+
+def dense(edges, values):
+    matrix = values.new_zeros(edges.n_rows, edges.n_columns)
+    return matrix.index_put((edges.rows, edges.columns), values, accumulate=True)
