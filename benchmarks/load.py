@@ -75,18 +75,18 @@ def load(
 
 def memory_mib(server: Any, file: str, field: str) -> float:
     """A figure from /proc, summed over the server's processes."""
-    texts = (Path(f"/proc/{pid}/{file}").read_text() for pid in _family(server.process.pid))
+    texts = (Path(f"/proc/{pid}/{file}").read_text() for pid in family(server.process.pid))
     return sum(int(re.findall(rf"^{field}:\s+(\d+)", text, re.M)[0]) for text in texts) / 1024
 
 
-def _family(pid: int) -> list[int]:
+def family(pid: int) -> list[int]:
     children = " ".join(file.read_text() for file in Path(f"/proc/{pid}").glob("task/*/children"))
-    return [pid, *(member for child in children.split() for member in _family(int(child)))]
+    return [pid, *(member for child in children.split() for member in family(int(child)))]
 
 
 def _cpu_seconds(pid: int) -> float:
     stats = (
-        Path(f"/proc/{one}/stat").read_text().rpartition(")")[2].split() for one in _family(pid)
+        Path(f"/proc/{one}/stat").read_text().rpartition(")")[2].split() for one in family(pid)
     )
     return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
 

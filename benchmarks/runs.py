@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tests.support.server import free_port
 from whyrec import versions
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -25,6 +26,7 @@ class Run:
     flags: tuple[str, ...]
     seed: int
     folder: Path
+    n_processes: int = 1
 
     @property
     def artifacts(self) -> Path:
@@ -64,7 +66,7 @@ class Run:
         log = self.folder / f"{command}.log"
         with (self.folder / f"{command}.out").open("w") as out, log.open("w") as errors:
             process = subprocess.Popen(
-                [WHYREC, command, self.data, *map(str, arguments)],
+                [*self._launcher(), WHYREC, command, self.data, *map(str, arguments)],
                 stdout=out,
                 stderr=errors,
                 env=environment | dict.fromkeys(THREAD_LIMITS, "1"),
@@ -74,6 +76,13 @@ class Run:
         if process.returncode:
             raise SystemExit(f"whyrec {command} failed; {log} ends:\n{log.read_text()[-1500:]}")
         return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * RSS_UNIT_BYTES
+
+    def _launcher(self) -> list[str]:
+        if self.n_processes == 1:
+            return []
+        rendezvous = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+        torchrun = str(WHYREC.with_name("torchrun"))
+        return [torchrun, f"--nproc-per-node={self.n_processes}", *rendezvous, "--no-python"]
 
 
 def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -59,7 +59,7 @@ def softmax_loss(
     seen = visible.edges.subset(is_sampled[visible.edges.columns].nonzero().squeeze(1))
     seen = Edges(seen.rows, (is_sampled.cumsum(0) - 1)[seen.columns], seen.n_rows, len(sample))
     hardness = settings.hardness
-    normalisers: Tensor = _LogNormalisers.apply(
+    normalisers: Tensor = _LogNormalisers.apply(  # type: ignore[no-untyped-call]
         users * hardness,
         keys.index_select(0, sample),
         bias.index_select(0, sample) * hardness - chances[sample].log(),

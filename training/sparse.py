@@ -63,7 +63,7 @@ class Edges:
 
     def gather(self, weights: Tensor, vectors: Tensor) -> Tensor:
         """For each row, the weighted sum of its columns' vectors: `[n_rows, d]`."""
-        result: Tensor = _Gather.apply(self, weights, vectors)
+        result: Tensor = _Gather.apply(self, weights, vectors)  # type: ignore[no-untyped-call]
         return result
 
     def scatter(self, weights: Tensor, vectors: Tensor) -> Tensor:
@@ -72,7 +72,7 @@ class Edges:
 
     def dots(self, queries: Tensor, keys: Tensor) -> Tensor:
         """For each edge, its row's query times its column's key: `[n_edges]`."""
-        result: Tensor = _Dots.apply(self, queries, keys)
+        result: Tensor = _Dots.apply(self, queries, keys)  # type: ignore[no-untyped-call]
         return result
 
     def row_sums(self, values: Tensor) -> Tensor:
