@@ -39,9 +39,9 @@ END
     quietly kubectl apply --warnings-as-errors --kustomize "$folder" "${@:3}"
 }
 
-# Waits for a Job, shows the end of its leader's log, and sets $version to what it published.
+# Waits for a Job, shows the end of its leader's log, and sets $log and $version.
 finish() {
-    local log outcome
+    local outcome
     kubectl wait "job/$1" --for='jsonpath={.status.conditions[0].status}=True' --timeout=40m >/dev/null
     outcome=$(kubectl get "job/$1" -o 'jsonpath={.status.conditions[*].type}')
     [[ $outcome != *Fail* ]] || fail "The Job $1 failed."
@@ -76,11 +76,12 @@ redis_is_back() {
 
 # Runs a command while traffic.py reads and writes through the Service, and judges the result.
 under_traffic() {
-    local client
+    local client n_before
+    n_before=$(wc -l <"$WORK/acknowledged")
     rm -f "$WORK/stop"
     python3 "$ROOT/scripts/cluster/traffic.py" "$SERVICE" "$WORK/acknowledged" "$WORK/stop" &
     client=$!
-    sleep 3
+    within 120 awk "END { exit NR <= $n_before }" "$WORK/acknowledged"
     "$@"
     sleep 3
     touch "$WORK/stop"
@@ -153,6 +154,7 @@ for address in $(replicas); do
 done
 SERVICE=$(kubectl get service whyrec-api -o 'jsonpath={.spec.clusterIP}')
 within 60 ask "$SERVICE/model"
+touch "$WORK/acknowledged"
 
 step "A second Job, made from the CronJob, is picked up"
 under_traffic train_again
@@ -167,12 +169,17 @@ step "Redis is killed"
 under_traffic kill_redis
 
 step "The multi-node overlay: an Indexed Job of two pods, one of which is deleted midway"
-printf 'models = ["kgat"]\ncheckpoint_seconds = 0\n[kgat]\nepochs = 100\npatience = 100\n' >"$WORK/short.toml"
+cat >"$WORK/short.toml" <<END
+models = ["kgat"]
+checkpoint_seconds = 0
+kgat = {epochs = 60, check_every = 5, patience = 60, temperature = 0.15}
+END
 quietly kubectl delete job whyrec-train --cascade=foreground
 apply multi-node "$WORK/short.toml"
 within 900 compgen -G "$WORK/volume-whyrec/artifacts/checkpoints/*.pt"
 kubectl delete pod --selector job-name=whyrec-train,batch.kubernetes.io/job-completion-index=1
 finish whyrec-train
+[[ $log == *"resuming from the checkpoint"* ]] || fail "The new pods did not resume."
 kubectl get pods --selector job-name=whyrec-train
 within 120 both_serve
 ask "$SERVICE/model" | grep -o '"world_size":2' || fail "The served model is not from two processes."

@@ -2,7 +2,7 @@
 
     traffic.py ADDRESS LEDGER STOP_FILE
 
-No request is retried. The ledger keeps the acknowledged feedback of earlier calls, checked too.
+No such request is retried. The ledger keeps the acknowledged feedback of earlier calls, checked too.
 """
 
 import json
@@ -52,15 +52,20 @@ def write() -> Counter[str]:
             user = f"visitor-{uuid.uuid4().hex}"
             status, _ = call(connection, "/feedback", [{"user": user, "item": "1", "type": "like"}])
             if status == 200:
-                print(user, file=acknowledged)
+                print(user, file=acknowledged, flush=True)
             outcomes[{200: "acknowledged", 503: "refused"}.get(status, f"FAILED ({status})")] += 1
             time.sleep(0.2)
     return outcomes
 
 
 def is_kept(connection: HTTPConnection, user: str) -> bool:
-    status, answer = call(connection, f"/users/{user}")
-    return status == 200 and [entry["item"] for entry in answer["history"]] == ["1"]
+    """A degraded answer was given without the store, and so says nothing: it is asked again."""
+    for _ in range(100):
+        status, answer = call(connection, f"/users/{user}")
+        if status == 200 and not answer["degraded"]:
+            return [entry["item"] for entry in answer["history"]] == ["1"]
+        time.sleep(0.3)
+    sys.exit(f"The store stayed down, so its contents are unknown: {status} {answer}")
 
 
 def main() -> None:
