@@ -76,7 +76,7 @@ class Recommender:
             return None
         if self._n_extra:
             history = self.catalogue.bundle.histories[user_index]
-            head = self._filtered(self._with_extras(head, self._seeker(history, options)), options)
+            head = self._with_extras(head, self._seeker(history, options), options)
         return self._page(head, options) if len(head.items) >= options.depth else None
 
     def recommend(self, history: History, options: ListOptions) -> Ranked:
@@ -143,13 +143,14 @@ class Recommender:
         """A list that was made with no options, as a head for these."""
         if known is None or options.include_seen:
             return None
-        known = self._filtered(known, options)
-        if not (self._hides_more or options.exclude):
-            return known
-        is_kept = ~self.catalogue.hidden[known.items]
-        if options.exclude:
-            is_kept &= ~np.isin(known.items, self._excluded(options), kind="sort")
-        return Ranked(known.items[is_kept], known.scores[is_kept])
+        items, scores = self._filtered(known, options)
+        if self._hides_more or options.exclude:
+            is_kept = ~self.catalogue.hidden[items]
+            if options.exclude:
+                is_kept &= ~np.isin(items, self._excluded(options), kind="sort")
+            items, scores = items[is_kept], scores[is_kept]
+        depth = pooled_depth(options)
+        return Ranked(items[:depth], scores[:depth])
 
     def _filtered(self, head: Ranked, options: ListOptions) -> Ranked:
         if not options.filters:
@@ -175,10 +176,11 @@ class Recommender:
         found = self._search.candidates([seekers[row] for row in rows], self._unsearched)
         for row, items in zip(rows, found, strict=True):
             if items is not None:
-                heads[row] = self._best(seekers[row].query, items, self._search.head)
+                best = self._best(seekers[row].query, items, self._search.head)
+                heads[row] = self._filtered(best, options[row])
         pages: dict[int, Ranked] = {}
         scans = []
-        heads = list(map(self._filtered, map(self._with_extras, heads, seekers), options))
+        heads = list(map(self._with_extras, heads, seekers, options))
         for row, head in enumerate(heads):
             if len(head.items) >= pooled_depth(options[row]):
                 pages[row] = self._page(head, options[row])
@@ -215,7 +217,7 @@ class Recommender:
         for start in range(0, len(queries), size):
             yield from self._scorer.all_scores(queries[start : start + size])
 
-    def _with_extras(self, head: Ranked, seeker: Seeker) -> Ranked:
+    def _with_extras(self, head: Ranked, seeker: Seeker, options: ListOptions) -> Ranked:
         """The head, with added and revealed items let in where they score higher."""
         if not (self._n_extra and len(head.items)):
             return head
@@ -231,6 +233,8 @@ class Recommender:
             is_near[n_trained:] = added @ vector >= cut
         is_near[self._revealed] = True
         is_near[seeker.left_out] = False
+        if options.filters:
+            is_near &= self.catalogue.fact_filter.passing(options.filters)
         items = np.flatnonzero(is_near > self.catalogue.hidden)
         if not len(items):
             return head

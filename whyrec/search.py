@@ -25,6 +25,8 @@ from whyrec.scoring import Query
 REPORT, ITEM_INDEX, USER_INDEX = "search.json", "items.faiss", "users.faiss"
 HEAD = 20
 N_POPULAR = 2_000
+FEW_EXCLUDED, MAX_EXCLUDED = 2, 100
+"""Excluding a list's top items pushes it deeper: onto the wide route, and then to a scan."""
 MAX_DISLIKES = 5
 """More than this, or dislikes alone, turn a query too far from those that were measured."""
 MAX_PASSED_OVER = 2_048
@@ -200,31 +202,32 @@ class Search:
             if route is None or (route.n_indexed and hits is None):
                 found.append(None)
                 continue
-            items = self._shortlisted(seeker, route.n_shortlisted, hidden)
-            if hits is not None:
-                items = np.union1d(items, hits[0])
+            items = hits[0] if hits else np.zeros(0, np.intp)
+            shortlisted = self._shortlisted(seeker, route.n_shortlisted, hidden, items)
+            items = np.concatenate([items, shortlisted])
             if seeker.left_out is not seeker.history.items:
                 # Seen items may be eligible, and no item is on its own shortlist.
                 own = _trained(np.setdiff1d(seeker.history.items, seeker.left_out), hidden)
                 items = np.union1d(items, own[~hidden[own]])
-            found.append(items if len(items) >= max(route.n_indexed, route.n_shortlisted) else None)
+            found.append(items if hits or len(items) >= route.n_shortlisted else None)
         return found
 
     def route(self, history: History, n_excluded: int, is_usual: bool = True) -> Route | None:
         """The route that was measured on requests like this one, if there is one."""
         report, n_met = self.report, history.n_met
-        if report is None or not report.routes or n_excluded > 5 * HEAD:
+        if report is None or not report.routes or n_excluded > MAX_EXCLUDED:
             return None
         if len(history) - n_met > (MAX_DISLIKES if n_met else 0):
             return None
-        is_usual = is_usual and n_met == len(history) and n_excluded <= HEAD
+        is_usual = is_usual and n_met == len(history) and n_excluded <= FEW_EXCLUDED
         if is_usual and not _has_added(history.items, self.bundle.hidden):
             route = report.routes[bisect_right(report.routes, n_met, 1, key=_min_length) - 1]
         else:
             route = report.wide_route or SCAN
         return None if route.is_scan else route
 
-    def _shortlisted(self, seeker: Seeker, count: int, hidden: Flags) -> Ints:
+    def _shortlisted(self, seeker: Seeker, count: int, hidden: Flags, taken: Ints) -> Ints:
+        """The `count` eligible items, besides those taken, that the history pulls hardest."""
         own, likings, left_out = seeker.history.items, seeker.query.likings, seeker.left_out
         if _has_added(own, hidden):
             own, likings = own[own < len(hidden)], likings[own < len(hidden)]
@@ -234,6 +237,7 @@ class Search:
         places = np.empty(len(hidden), np.intp)
         places[items] = np.arange(len(items))
         places[left_out if left_out is own else _trained(left_out, hidden)] = len(items)
+        places[taken] = len(items)
         totals: Any = np.bincount(places[items], pulls, len(items))[: len(items)]
         totals[hidden[items]] = 0
         return items[highest(totals, count)]
@@ -252,13 +256,14 @@ class Search:
         for row in rows:
             n_passed = min(n_hidden, 16 + int(counts[row] * hidden_per_result))
             depths.append(counts[row] + min(n_passed + len(seekers[row].left_out), MAX_PASSED_OVER))
-        vectors = np.stack([seekers[row].query.vector for row in rows])
+        vectors = np.array([seekers[row].query.vector for row in rows])
         results = self.item_index.search(vectors, min(max(depths), self.item_index.ntotal))
         for row, depth, scores, items in zip(rows, depths, *results, strict=True):
             barred = hidden.copy()
             barred[_trained(seekers[row].left_out, hidden)] = True
             # FAISS pads with -1, which would index the last item.
-            kept = np.flatnonzero((items >= 0)[:depth] & ~barred[items[:depth]])[: counts[row]]
+            items = items[:depth]
+            kept = ((items >= 0) > barred[items]).nonzero()[0][: counts[row]]
             if len(kept) == counts[row]:
                 found[row] = items[kept], scores[kept]
         return found

@@ -53,6 +53,14 @@ def test_new_histories_get_the_exact_top_ten_with_exact_scores(bundle, n_dislike
         assert not {3, *history.items} & set(items)
 
 
+def test_histories_of_unrelated_items_get_nearly_the_exact_top_ten(bundle):
+    rng = np.random.default_rng(2)
+    histories = [History.of(rng.permutation(N_ITEMS)[:10].tolist()) for _ in range(200)]
+    lists = Recommender(Catalogue(bundle)).recommend_many([(h, ListOptions()) for h in histories])
+    exact = [best.items for best in rank_exactly(bundle.scorer, histories, 10, bundle.hidden)]
+    assert share_found(exact, [ranked.items for ranked in lists], 10) >= 0.99
+
+
 def test_pages_miss_nothing_even_when_the_search_does(bundle):
     catalogue = Catalogue(bundle).edited({"new": ItemEdit(facts=facts_of(1))})
     catalogue.search.report.routes = [Route(n_indexed=20, n_shortlisted=0)]
@@ -111,7 +119,7 @@ def test_compressed_index_ranks_by_inner_product():
     rng = np.random.default_rng(0)
     keys = np.vstack([[[1, 1], [3, 2]], -rng.random((2000, 2))]).astype(np.float32)
     keys[2:200] = rng.uniform(-1, 3, (198, 1)) * [1, -1]
-    builder = IndexBuilder(np.tile(keys[:200], (8, 1)), rng.random((100, 2), np.float32))
+    builder = IndexBuilder(np.tile(keys[:200], (8, 1)), rng.random((100, 2), np.float32), 8)
     builder.add(keys)
     assert builder.index.search(np.ones((1, 2), np.float32), 2)[1].tolist() == [[1, 0]]
 

@@ -10,8 +10,9 @@ from whyrec.audience import audience_candidates, barred_users
 from whyrec.bundle import Bundle, write_part
 from whyrec.catalogue import Catalogue
 from whyrec.diversity import POOL
+from whyrec.history import History
 from whyrec.indexing.compression import MIN_ROWS, IndexBuilder
-from whyrec.indexing.routes import choose_routes, seeker_of, share_found
+from whyrec.indexing.routes import at_random, choose_routes, seeker_of, share_found
 from whyrec.indexing.shortlists import build_shortlists
 from whyrec.manifest import write_manifest
 from whyrec.options import ListOptions
@@ -21,6 +22,8 @@ from whyrec.search import HEAD, ITEM_INDEX, REPORT, USER_INDEX, SearchReport, To
 
 N_FITTED = 4_096
 BATCH = 512
+ITEM_CODES, USER_CODES, FINE_CODES = 64, 128, 256
+"""The most codes in a row. The fine index is used once, to find the shortlists."""
 MANY_USERS = 100_000
 """Above this many, stored lists are only as long as a search's head."""
 MAX_SCANNED = 5e12
@@ -47,19 +50,21 @@ class Indexer:
         histories = [
             self.bundle.histories[u] for u in self._sample(self.n_users, n_fitted).tolist()
         ]
-        some_users = np.array([self.scorer.query(history).vector for history in histories])
-        some_users = some_users.reshape(-1, keys.shape[1])
+        some_users = self._vectors(histories)
         # Drawn as often as they are met, since it is among such items that scores must be right.
         met = self.bundle.histories.items
         some_keys = keys[self.rng.choice(met if len(met) else len(keys), n_fitted)]
-        items = IndexBuilder(some_keys, some_users if is_large[0] else None)
-        users = IndexBuilder(some_users, some_keys if is_large[1] else None, max_codes=128)
-        for start in range(0, len(keys), 16 * BATCH):
-            items.add(keys[start : start + 16 * BATCH])
+        queries = None
+        if is_large[0]:
+            unrelated = at_random(self.search, histories[::2], self.rng)
+            queries = np.vstack([some_users, self._vectors(unrelated)])
+            self.search.item_index = self._item_index(some_keys, queries, FINE_CODES).index
+            self.search.shortlists = build_shortlists(self.search, histories)
+        items = self._item_index(some_keys, queries, ITEM_CODES)
+        users = IndexBuilder(some_users, some_keys if is_large[1] else None, USER_CODES)
         self.search.item_index, self.search.user_index = items.index, users.index
         report = SearchReport(item_index=items.name, user_index=users.name)
         if is_large[0]:
-            self.search.shortlists = build_shortlists(self.search, histories)
             write_part(folder, "shortlists", self.search.shortlists)
             report.routes, report.wide_route = choose_routes(self.search, self.rng)
 
@@ -75,6 +80,16 @@ class Indexer:
         faiss.write_index(users.index, str(folder / USER_INDEX))
         (folder / REPORT).write_text(report.model_dump_json(indent=2), "utf-8")
         write_manifest(folder, self.bundle.manifest)
+
+    def _vectors(self, histories: list[History]) -> Floats:
+        vectors = np.array([self.scorer.query(history).vector for history in histories])
+        return vectors.reshape(-1, self.scorer.blend.width)
+
+    def _item_index(self, sample: Floats, queries: Floats | None, max_codes: int) -> IndexBuilder:
+        builder, keys = IndexBuilder(sample, queries, max_codes), self.scorer.vectors.keys
+        for start in range(0, len(keys), 16 * BATCH):
+            builder.add(keys[start : start + 16 * BATCH])
+        return builder
 
     def _is_large(self, n_rows: int) -> bool:
         return n_rows >= MIN_ROWS and n_rows * self.scorer.blend.width > self.flat_limit
@@ -135,9 +150,9 @@ class Indexer:
 
 
 def _deepened(report: SearchReport, depth: int) -> SearchReport:
-    """The same routes, with as many more candidates as a longer head needs."""
+    """The same routes, with more candidates for a longer head."""
     deeper = report.model_copy(update={"head": depth}, deep=True)
     for route in filter(None, [*deeper.routes, deeper.wide_route]):
-        route.n_indexed = route.n_indexed * depth // HEAD
-        route.n_shortlisted = route.n_shortlisted * depth // HEAD
+        route.n_shortlisted += 0 if route.is_scan else 3 * (depth - HEAD)
+        route.n_indexed = route.n_indexed and max(route.n_indexed, depth)
     return deeper

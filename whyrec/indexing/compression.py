@@ -22,7 +22,7 @@ class IndexBuilder:
     which is stored in the index, so the finished index is searched with ordinary vectors.
     """
 
-    def __init__(self, sample: Floats, queries: Floats | None = None, max_codes: int = 256) -> None:
+    def __init__(self, sample: Floats, queries: Floats | None, max_codes: int) -> None:
         width = sample.shape[1]
         self._row_projection: Floats | None = None
         if queries is None:

@@ -12,11 +12,11 @@ from whyrec.scoring import DISLIKE, Scorer
 from whyrec.search import HEAD, MAX_DISLIKES, SCAN, Route, Search, Seeker
 
 RECALL, HEAD_RECALL = 0.994, 0.97
-"""To pass on a sample: above 99% of the top 10, as the first to pass may have been lucky."""
+"""To pass on a sample. `RECALL` is above 99% as the first count to pass may have been lucky."""
 LENGTHS = (0, 4, 8, 16, 32, 64, 128, 256, 512)
 N_SAMPLED, MIN_SAMPLED = 300, 30
-FROM_SHORTLISTS = [(0, 32), (0, 48), (0, 64), (0, 96), (0, 128), (0, 192), (0, 256)]
-FROM_BOTH = [(64, 64), (128, 128), (256, 192), (512, 256), (1024, 256)]
+NARROW = [(0, 64), (0, 128), (32, 32), (48, 32), (64, 32), (64, 48), (96, 48), (128, 64), (192, 96)]
+WIDE = [(256, 192), (512, 256), (1024, 256)]
 """Counts from the index and from the shortlists, the quickest first."""
 
 
@@ -35,36 +35,65 @@ def share_found(exact: Sequence[Ints], found: Sequence[Ints | None], k: int) -> 
 
 
 def choose_routes(search: Search, rng: np.random.Generator) -> tuple[list[Route], Route]:
-    """A route for each range of history lengths, and the wide one, measured on trained users."""
+    """A route for each range of history lengths, and the wide one.
+
+    Each is measured on trained users. Their items tend to agree, which makes a search easy, so a
+    route must also hold for histories of unrelated items, such as a new visitor's may be.
+    """
     histories = search.bundle.histories
     lengths = np.diff(histories.offsets)
     users = rng.permutation(len(histories))
     awkward = _with_dislikes(search, [histories[user] for user in users[:N_SAMPLED].tolist()], rng)
-    wide = _first_to_pass(search, awkward, FROM_BOTH[2:])
+    wide = _first_to_pass(search, awkward, [], WIDE)
     routes = []
     for low, high in pairwise((*LENGTHS, 2**62)):
         in_range = users[(low <= lengths[users]) & (lengths[users] < high)][:N_SAMPLED]
         sample = [histories[user] for user in in_range.tolist()]
         if len(sample) < MIN_SAMPLED:
-            sample += _made_up(search, max(low, 1), N_SAMPLED // 3, rng)
-        route = _first_to_pass(search, sample, FROM_SHORTLISTS + FROM_BOTH)
+            sample += _made_up(search, max(low, 2), N_SAMPLED // 3, rng)
+        unrelated = at_random(search, sample[: N_SAMPLED // 2], rng)
+        route = _first_to_pass(search, sample, unrelated, NARROW + WIDE)
         routes.append(route.model_copy(update={"min_length": low}))
     return routes, wide
 
 
+def at_random(search: Search, like: list[History], rng: np.random.Generator) -> list[History]:
+    """Histories as long as these. Half draw their items by popularity, and half evenly."""
+    met, n_items = search.bundle.histories.items, search.bundle.scorer.n_items
+    draws = (
+        rng.choice(met if row % 2 and len(met) else n_items, max(len(history), 1))
+        for row, history in enumerate(like)
+    )
+    return [History.of(np.unique(items).tolist()) for items in draws]
+
+
+class _Trial:
+    def __init__(self, search: Search, histories: list[History]) -> None:
+        self._search, bundle = search, search.bundle
+        self._exact = [
+            one.items for one in rank_exactly(bundle.scorer, histories, HEAD, bundle.hidden)
+        ]
+        self._seekers = [seeker_of(bundle.scorer, history) for history in histories]
+
+    def recalls(self, route: Route) -> tuple[float, float]:
+        """Of the top 10 and of the head. A route that often gives way to a scan gets zeros."""
+        search, seekers = self._search, self._seekers
+        found = search.follow([route] * len(seekers), seekers, search.bundle.hidden)
+        if sum(items is None for items in found) > len(found) // 50:
+            return 0, 0
+        return share_found(self._exact, found, 10), share_found(self._exact, found, HEAD)
+
+
 def _first_to_pass(
-    search: Search, histories: list[History], ladder: list[tuple[int, int]]
+    search: Search, real: list[History], unrelated: list[History], ladder: list[tuple[int, int]]
 ) -> Route:
-    scorer, hidden = search.bundle.scorer, search.bundle.hidden
-    exact = [ranked.items for ranked in rank_exactly(scorer, histories, HEAD, hidden)]
-    seekers = [seeker_of(scorer, history) for history in histories]
+    on_real, on_unrelated = _Trial(search, real), _Trial(search, unrelated)
     for n_indexed, n_shortlisted in ladder:
         route = Route(n_indexed=n_indexed, n_shortlisted=n_shortlisted)
-        found = search.follow([route] * len(seekers), seekers, hidden)
-        recall = share_found(exact, found, 10)
-        is_seldom_scan = sum(items is None for items in found) <= len(found) // 50
-        if is_seldom_scan and recall >= RECALL and share_found(exact, found, HEAD) >= HEAD_RECALL:
-            return route.model_copy(update={"recall": recall})
+        if on_unrelated.recalls(route)[0] >= RECALL:
+            route.recall, head_recall = on_real.recalls(route)
+            if route.recall >= RECALL and head_recall >= HEAD_RECALL:
+                return route
     return SCAN
 
 
