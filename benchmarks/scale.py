@@ -1,6 +1,7 @@
 """Training and serving on simulated data of 1 and 10 million rows: `python -m benchmarks.scale`.
 
-Training uses default settings and every core. Its memory is the peak of all its processes together.
+Training uses default settings, and every core unless OMP_NUM_THREADS limits it.
+Its memory is the peak of all its processes together.
 """
 
 import subprocess
@@ -72,7 +73,7 @@ def main(
     work: Annotated[Path | None, typer.Option(help="Keep the data and bundles here.")] = None,
 ) -> None:
     with TemporaryDirectory() as scratch:
-        small, large = (measure((work or Path(scratch)) / str(n), n) for n in (rows // 10, rows))
+        large, small = (measure((work or Path(scratch)) / str(n), n) for n in (rows, rows // 10))
     print_table(
         "Scale, on simulated data",
         ["Measure", f"{rows // 10:,} rows", f"{rows:,} rows", "Growth", "Limit"],

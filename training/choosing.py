@@ -22,6 +22,7 @@ POPULARITY_HALF_LIVES = [DAY / 4, DAY, 3 * DAY, 10 * DAY, 30 * DAY, 120 * DAY, 5
 TEMPERATURES = [0.06, 0.08, 0.11, 0.15, 0.2, 0.27]
 PILOT_SHARE = 1 / 3
 LEAST_STEP_EDGES = 80_000
+MOST_SEARCHED_ROWS = 1_500_000
 MOST_EDGES_SEEN = 16_000_000
 
 Chosen = TypeVar("Chosen", bound=ModelSettings)
@@ -37,20 +38,20 @@ class Choices:
 def choose(task: Task, settings: Settings, trainer: Trainer) -> Choices:
     """The spectrum is cheap to fit, so it stands in for the trained models where it can: its best
     rank sets their width, and its weight of negative edges sets theirs."""
-    spectrum = settings.spectrum
+    spectrum, sample = settings.spectrum, task.thinned(MOST_SEARCHED_ROWS)
     if any(getattr(settings, name).objective == "softmax" for name in settings.models):
-        spectrum = choose_spectrum(task, spectrum)
+        spectrum = choose_spectrum(sample, spectrum)
     shared: dict[str, float] = {
         "dimension": 128 if spectrum.rank > 256 else 64,
         "beta": max(spectrum.negative_weight, 0) / 4,
     }
     models: dict[str, ModelSettings] = {name: getattr(settings, name) for name in settings.models}
     if any(m.objective == "softmax" and m.temperature is None for m in models.values()):
-        shared["temperature"] = _choose_temperature(task, shared["beta"], trainer)
+        shared["temperature"] = _choose_temperature(sample, shared["beta"], trainer)
     models = {name: filled(model, shared, task) for name, model in models.items()}
     choices = Choices(settings.model_copy(update={**models, "spectrum": spectrum}))
     has_times = not np.isnan(task.rows.times).all()
-    return _choose_fading(task, choices) if settings.blend.time and has_times else choices
+    return _choose_fading(sample, choices) if settings.blend.time and has_times else choices
 
 
 def filled(model: Chosen, values: Mapping[str, float], task: Task) -> Chosen:
@@ -62,10 +63,8 @@ def filled(model: Chosen, values: Mapping[str, float], task: Task) -> Chosen:
     """
     n_edges, n_items = len(task.rows), task.inventory.n_items
     step_edges = model.step_edges or max(LEAST_STEP_EDGES, 3 * n_items)
-    passes = min(
-        model.usual_epochs / math.sqrt(math.ceil(n_edges / step_edges)), MOST_EDGES_SEEN / n_edges
-    )
-    epochs = model.epochs or math.ceil(passes)
+    passes = math.ceil(model.usual_epochs / math.sqrt(math.ceil(n_edges / step_edges)))
+    epochs = model.epochs or min(passes, round(MOST_EDGES_SEEN / n_edges) or 1)
     sizes = {
         "step_edges": step_edges,
         "epochs": epochs,

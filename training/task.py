@@ -1,7 +1,8 @@
 """What one fit learns from and is judged by, on the training device."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
@@ -26,6 +27,18 @@ class Task:
     repeats: bool
     device: torch.device
     fade: Fade | None = None
+
+    def thinned(self, n_rows: int) -> Self:
+        """The same task for a random share of the users, with about this many rows."""
+        if len(self.rows) <= n_rows:
+            return self
+        is_kept = np.random.default_rng(0).random(self.inventory.n_users) < n_rows / len(self.rows)
+
+        def kept(rows: Interactions) -> Interactions:
+            return rows[is_kept[rows.users]]
+
+        valid = self.valid and Holdout(kept(self.valid.history), kept(self.valid.targets))
+        return replace(self, rows=kept(self.rows), valid=valid)
 
     @cached_property
     def feedback(self) -> Feedback:

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import re
 import sys
 
 import typer
@@ -37,6 +38,9 @@ def build_cli() -> typer.Typer:
 
 
 def main() -> None:
+    # Python passes bytes that are not text as lone surrogates, which no output can hold.
+    if bad := [argument for argument in sys.argv[1:] if re.search("[\udc80-\udcff]", argument)]:
+        sys.exit(f"Error: the argument {bad[0]!a} is not valid UTF-8.")
     try:
         build_cli()()
     except (WhyrecError, OSError) as error:

@@ -172,3 +172,12 @@ def test_the_search_climbs_each_ladder_and_ignores_tiny_gains():
         return 10 - abs(values["a"] - 4) - abs(values["b"] - 1) + 1e-4 * values["c"]
 
     assert climb({"a": 2, "b": 3, "c": 2}, ladders, judge) == {"a": 4, "b": 1, "c": 2}
+
+
+def test_settings_for_large_data_are_chosen_on_whole_users():
+    task = planted_task()
+    sample = task.thinned(400)
+    users = np.unique(sample.rows.users)
+    assert 300 < len(sample.rows) < 500
+    assert len(sample.rows) == np.isin(task.rows.users, users).sum() == len(sample.valid.history)
+    assert set(sample.valid.targets.users) <= set(users)
