@@ -18,6 +18,8 @@ from whyrec.manifest import Manifest, read_manifest
 
 POINTER = "CURRENT"
 MIN_DATA_SHARE = 0.5
+MIN_SHARE_OF_POPULAR = 0.95
+"""Where popularity is all there is to learn, chance puts a sound model a little below it."""
 """A model trained on less of the current one's interactions than this fails the sanity gate."""
 STALE_SECONDS = 6 * 3600
 """A partial folder that is untouched for this long belongs to no running job."""
@@ -77,11 +79,14 @@ def switch_to(artifacts: Path, version: str) -> None:
 
 
 def publish(artifacts: Path, version: str, *, force: bool = False) -> None:
-    """Make a newly trained version the one that serves, unless it fails the sanity gate."""
+    """Make a newly trained version the one that serves, unless it fails the sanity gate.
+
+    The gate protects a model that is serving, so the first version always passes.
+    """
     manifest = read_manifest(version_folder(artifacts, version))
     current = _pointed_at(artifacts)
     previous = None if current is None else _readable_manifest(version_folder(artifacts, current))
-    if not force and (doubts := _doubts(manifest, previous)):
+    if current and not force and (doubts := _doubts(manifest, previous)):
         raise TrainingError(
             f"The new model {version} was saved but not switched to: {', and '.join(doubts)}. "
             f"Check the data. To serve it anyway, run: {_use_command(artifacts, version)}"
@@ -141,7 +146,7 @@ def prune(artifacts: Path, keep: int) -> list[str]:
 def _doubts(manifest: Manifest, previous: Manifest | None) -> list[str]:
     doubts = []
     ours, popular = (manifest.metrics.get(name, {}) for name in ("valid", "valid_popularity"))
-    if ours.get("ndcg@20", 0) < popular.get("ndcg@20", 0):
+    if ours.get("ndcg@20", 0) < MIN_SHARE_OF_POPULAR * popular.get("ndcg@20", 0):
         doubts.append(
             f"its NDCG@20 on validation, {ours.get('ndcg@20', 0):.4f}, is below that of "
             f"the popular list, {popular['ndcg@20']:.4f}"

@@ -5,6 +5,7 @@ from typer.testing import CliRunner
 
 from tests.support.bundles import make_artifacts
 from tests.support.catalogues import clustered_bundle, indexed
+from tests.support.cli import whyrec
 from tests.support.server import Server
 from whyrec.cli import build_cli
 
@@ -49,3 +50,7 @@ def test_table_shows_titles_as_text(tmp_path):
     assert row.endswith(r"b     \x1b[2J[bold]用户\nnext")
     assert "popular list" in recommend(tmp_path, "stranger").stderr
     assert recommend(tmp_path, "u", "--exclude", "b").stdout.startswith("Every item has been seen")
+
+
+def test_an_argument_that_is_not_text_is_named():
+    assert "not valid UTF-8" in whyrec("recommend", "\udcff", "--json", ok=False).stderr

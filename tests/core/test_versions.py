@@ -37,6 +37,14 @@ def test_gate_keeps_a_doubtful_model_without_serving_it(tmp_path, flaw, message)
     assert versions.open_current(tmp_path).version == doubtful
 
 
+def test_gate_passes_the_first_model_and_one_level_with_popularity(tmp_path):
+    poor, level = train(tmp_path, ndcg=0.01), train(tmp_path, ndcg=0.098)
+    (tmp_path / versions.POINTER).unlink()
+    for version in (poor, level):
+        versions.publish(tmp_path, version)
+        assert versions.current_version(tmp_path) == version
+
+
 def test_gate_lets_a_sound_model_replace_even_a_damaged_one(tmp_path):
     old, new = train(tmp_path), train(tmp_path, n_interactions=50)
     for _ in ("intact", "damaged"):
