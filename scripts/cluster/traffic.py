@@ -2,7 +2,7 @@
 
     traffic.py ADDRESS LEDGER STOP_FILE
 
-No such request is retried. The ledger keeps the acknowledged feedback of earlier calls, checked too.
+No such request is retried. The ledger keeps what earlier calls had acknowledged, checked too.
 """
 
 import json
