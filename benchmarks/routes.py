@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.load import load, memory_mib, part, raw, scratch, whyrec_server
-from tests.support.server import WHYREC, environment
+from tests.support.cli import WHYREC
+from tests.support.server import environment
 from whyrec import versions
 from whyrec.bundle import Bundle
 from whyrec.terminal import table

@@ -5,17 +5,16 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tests.support.cli import WHYREC
 from tests.support.server import free_port
 from whyrec import versions
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
-WHYREC = Path(sysconfig.get_path("scripts")) / "whyrec"
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
 RSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
 

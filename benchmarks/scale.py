@@ -15,8 +15,9 @@ from typing import Annotated
 import typer
 
 from benchmarks import load
-from benchmarks.runs import WHYREC, print_table
+from benchmarks.runs import print_table
 from benchmarks.simulated import write_simulated
+from tests.support.cli import WHYREC
 from tests.support.server import Server, environment
 from whyrec import versions
 

@@ -7,7 +7,8 @@ import subprocess
 import httpx
 import pytest
 
-from tests.support.server import WHYREC, Server, environment, eventually
+from tests.support.cli import WHYREC
+from tests.support.server import Server, environment, eventually
 from tests.support.shop import history, listed, make_shop, metric, ok, running, send
 
 EVENT = {"user": "1", "item": "2", "type": "like"}

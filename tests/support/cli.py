@@ -5,13 +5,13 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
-SCRIPTS = Path(sysconfig.get_path("scripts"))
+WHYREC = Path(sysconfig.get_path("scripts")) / "whyrec"
 
 
 def whyrec(*arguments, ok=True, env=None, cwd=None):
     """Run it to its end, and check that it succeeded or, with `ok=False`, failed cleanly."""
     result = subprocess.run(
-        [SCRIPTS / "whyrec", *map(str, arguments)],
+        [WHYREC, *map(str, arguments)],
         capture_output=True,
         text=True,
         env={**os.environ, **(env or {})},

@@ -3,14 +3,13 @@
 import os
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import httpx
 
-WHYREC = str(Path(sys.executable).with_name("whyrec"))
+from tests.support.cli import WHYREC
 
 
 def free_port():

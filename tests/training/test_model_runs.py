@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.simulated import write_simulated
 from tests.support import quick
-from tests.support.cli import SCRIPTS, whyrec
+from tests.support.cli import WHYREC, whyrec
 from tests.support.server import free_port
 from training.recipes import resolve_settings
 from whyrec.errors import BundleError, DataError, SettingsError, TrainingError
@@ -191,8 +191,8 @@ def test_two_processes_publish_one_bundle_as_good_as_one_process(tables, tmp_pat
     more = [f"{m}.{s}" for m in ALL.split(",") for s in ("epochs=10", "step_edges=400")]
     more.append("spectrum.enabled=false")
     alone = quick.train(data, tmp_path / "one", *more, models=ALL)
-    launch = [SCRIPTS / "torchrun", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    launch += [f"--master-port={free_port()}", "--no-python", SCRIPTS / "whyrec", "train", data]
+    launch = [WHYREC.with_name("torchrun"), "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    launch += [f"--master-port={free_port()}", "--no-python", WHYREC, "train", data]
     flags = [*FLAGS, *(f"--set={value}" for value in more), "--device=cpu"]
     subprocess.run([*launch, "--out", tmp_path / "two", *flags], check=True, timeout=200)
     shared = open_current(tmp_path / "two").manifest
@@ -212,7 +212,7 @@ def test_a_hundred_thousand_users_and_items_make_no_dense_array(tmp_path):
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    command = [SCRIPTS / "whyrec", "train", tmp_path / "data", "--out", tmp_path / "out", "--force"]
+    command = [WHYREC, "train", tmp_path / "data", "--out", tmp_path / "out", "--force"]
     result = subprocess.run(
         [sys.executable, "-c", script, *command, *flags, "--device=cpu"],
         capture_output=True,
