@@ -31,7 +31,7 @@ from whyrec.ranking import Ranked
 
 T = TypeVar("T")
 Search: TypeAlias = tuple[Snapshot, History, ListOptions]
-SHORT_HISTORY = 300
+SHORT_HISTORY, LONG_HISTORY = 300, 2_000
 SHORT_LIST = 100
 MAX_CACHED_BYTES = 2**16
 POPULAR = b'"source":"popular"'  # Quotes inside a JSON string are escaped, so no id can match.
@@ -59,6 +59,8 @@ class Reads:
         self._slow_threads = ThreadPoolExecutor(2, "slow-work")
         self._quick_search = Batcher(_search_here, 32)
         self._long_search = Batcher(partial(self.in_thread, _search), 32)
+        # One thread at a time: several would spend as long passing the GIL around as working.
+        self._explanations = Batcher(partial(self.in_thread, _render_explanations), 16)
 
     def in_thread(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
         return asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
@@ -158,7 +160,10 @@ class Reads:
         return _render_list(subject, query, ranked)
 
     async def _explanation(self, subject: Subject, asked: tuple[str, int]) -> bytes:
-        return await self.in_thread(_render_explanation, subject, *asked)
+        wanted = subject, subject.snapshot.catalogue.require(asked[0]), asked[1]
+        if len(subject.history) > LONG_HISTORY:
+            return (await self.in_thread(_render_explanations, [wanted]))[0]
+        return await self._explanations(wanted)
 
 
 def with_remarks(answer: Json, subject: Subject) -> Json:
@@ -190,10 +195,12 @@ def _render_list(subject: Subject, query: ListQuery, ranked: Ranked | None = Non
     return orjson.dumps(with_remarks(answer, subject))
 
 
-def _render_explanation(subject: Subject, item: str, n_paths: int) -> bytes:
-    snapshot, user, history = subject[:3]
-    answer = snapshot.explainer.explain(user, history, snapshot.catalogue.require(item), n_paths)
-    return orjson.dumps(with_remarks(dict(answer), subject))
+def _render_explanations(wanted: list[tuple[Subject, int, int]]) -> list[bytes]:
+    bodies = []
+    for subject, item, n_paths in wanted:
+        answer = subject.snapshot.explainer.explain(subject.user, subject.history, item, n_paths)
+        bodies.append(orjson.dumps(with_remarks(dict(answer), subject)))
+    return bodies
 
 
 def _counted(body: bytes) -> bytes:

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import sys
 import time
+import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -122,10 +123,10 @@ class Replica:
                 )
             if self._snapshot:
                 metrics.MODEL.labels(self._snapshot.version).set(0)
+                loop = asyncio.get_running_loop()
+                loop.call_later(1, loop.run_in_executor, None, _release, [self._snapshot])
             self._snapshot = fresh
         metrics.MODEL.labels(version).set(1)
-        # Serving seldom prompts a collection, so cycles would keep the old files mapped.
-        asyncio.get_running_loop().call_later(1, gc.collect)
         log.info("model_loaded", bundle_version=version)
 
     def _load(self, version: str) -> Snapshot:
@@ -168,3 +169,10 @@ class Replica:
                 event = "no_new_model" if isinstance(error, BundleError) else "sync_failed"
                 log.error(event, cause=str(error), exc_info=not isinstance(error, WhyrecError))
             self._causes[chore.__name__] = self._hindrance = str(error)
+
+
+def _release(replaced: list[Snapshot]) -> None:
+    """Drop the last hold on a model. Unmapping its files would stall the event loop."""
+    bundle = weakref.ref(replaced.pop().bundle)
+    if bundle() is not None:
+        gc.collect()  # Serving seldom prompts a collection, so a cycle would keep them mapped.

@@ -1,7 +1,7 @@
 """What requests may hold, with every limit. FastAPI and the shortcuts both validate with these."""
 
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Any
 from urllib.parse import unquote
 
@@ -36,6 +36,9 @@ PathId = Annotated[Name, BeforeValidator(_decoded)]
 K = Annotated[int, Field(ge=1, le=MAX_K, description="How many to return.")]
 
 
+_list_options = lru_cache(maxsize=256)(ListOptions)
+
+
 class Strict(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -58,7 +61,7 @@ class SimilarQuery(Strict):
     @cached_property
     def options(self) -> ListOptions:
         include_seen = isinstance(self, ListQuery) and self.include_seen
-        return ListOptions(
+        return _list_options(
             self.k, self.offset, self.exclude, self.filter, include_seen, self.diversity
         )
 

@@ -1,5 +1,7 @@
 """One model with one state of the edits and deletions. A request uses one from start to end."""
 
+from mmap import PAGESIZE
+
 import numpy as np
 
 from whyrec.bundle import Bundle
@@ -41,4 +43,7 @@ class Snapshot:
         vectors_from_facts(bundle, [[("", "")]])
         snapshot.explainer.warm_up()
         click_probabilities(bundle, snapshot.catalogue.scorer, history, np.array([last]))
+        vectors = bundle.scorer.vectors
+        for table in (vectors.keys, vectors.history):
+            table.ravel()[:: PAGESIZE // table.itemsize].max()  # Maps every page.
         return snapshot

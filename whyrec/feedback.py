@@ -46,9 +46,7 @@ def winning_events(pairs: Ints, authorities: Ints, times: Floats, kinds: Ints) -
     Higher authority wins, then the later time (an unknown time, NaN, is the earliest), then the
     like.
     """
-    order = np.lexsort(
-        (-kinds.astype(np.int8), np.nan_to_num(times, nan=-1e18), authorities, pairs)
-    )
+    order = np.lexsort((-kinds.astype(np.int8), np.fmax(times, -np.inf), authorities, pairs))
     ordered = pairs[order]
     is_last = np.ones(len(order), dtype=bool)
     is_last[:-1] = ordered[1:] != ordered[:-1]

@@ -9,6 +9,10 @@ import numpy as np
 from whyrec.arrays import Floats, Ints
 from whyrec.feedback import Authority, Kind
 
+_LIKE, _TRIED, _DISLIKE = (bytes([kind]) for kind in Kind)
+_FULL_STRENGTH, _UNDATED = np.ones(1, np.float32), np.array([np.nan])
+_EXPLICIT = np.array([Authority.EXPLICIT], np.uint8)
+
 
 @dataclass(frozen=True)
 class History:
@@ -27,13 +31,14 @@ class History:
         cls, like: Sequence[int] = (), tried: Sequence[int] = (), dislike: Sequence[int] = ()
     ) -> Self:
         """An explicit, undated history of distinct item indices."""
-        items = np.array([*like, *tried, *dislike], dtype=np.int32)
+        n_items = len(like) + len(tried) + len(dislike)
+        kinds = b"".join((_LIKE * len(like), _TRIED * len(tried), _DISLIKE * len(dislike)))
         return cls(
-            items,
-            np.repeat(np.array(list(Kind), np.uint8), [len(like), len(tried), len(dislike)]),
-            np.ones(len(items), np.float32),
-            np.full(len(items), Authority.EXPLICIT, np.uint8),
-            np.full(len(items), np.nan),
+            np.array([*like, *tried, *dislike], dtype=np.int32),
+            np.frombuffer(kinds, np.uint8),
+            _FULL_STRENGTH.repeat(n_items),
+            _EXPLICIT.repeat(n_items),
+            _UNDATED.repeat(n_items),
         )
 
     def __len__(self) -> int:
@@ -42,7 +47,8 @@ class History:
     @property
     def n_met(self) -> int:
         """How many items were liked or tried. At zero, the user gets the popular list."""
-        return int(np.count_nonzero(self.kinds != Kind.DISLIKE.value))
+        kinds: list[int] = self.kinds.tolist()
+        return len(kinds) - kinds.count(_DISLIKE[0])
 
 
 @dataclass(frozen=True)

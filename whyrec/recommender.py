@@ -245,9 +245,12 @@ class Recommender:
         return self._ordered(Ranked(items, self._scorer.scores(query, items)), count)
 
     def _ordered(self, scored: Ranked, count: int) -> Ranked:
-        ties = self.catalogue.tie_order[scored.items] if self._n_added else scored.items
-        best = np.lexsort((ties, -scored.scores))[:count]
-        return Ranked(scored.items[best], scored.scores[best])
+        best = (-scored.scores).argsort()[: count + 1]
+        if len(set(scored.scores.take(best).tolist())) < len(best):
+            ties = self.catalogue.tie_order[scored.items] if self._n_added else scored.items
+            best = np.lexsort((ties, -scored.scores))
+        best = best[:count]
+        return Ranked(scored.items.take(best), scored.scores.take(best))
 
     def _page(self, best: Ranked, options: ListOptions) -> Ranked:
         if options.diversity:

@@ -11,6 +11,7 @@ history once the norms are fixed, so a score splits exactly over the history.
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,8 @@ from whyrec.feedback import Kind
 from whyrec.history import History
 
 EPSILON = 1e-6
-ROWS_PER_GATHER = 256
+ROWS_PER_GATHER = 128
+NO_POSITIONS = np.zeros(0, np.intp)
 TRIED, DISLIKE = Kind.TRIED.value, Kind.DISLIKE.value
 
 
@@ -76,8 +78,7 @@ class Breakdown:
     stored: float
 
 
-@dataclass(frozen=True)
-class _Terms:
+class _Terms(NamedTuple):
     """The factors of the formula for one history. Shapes: n entries, b blocks, d columns."""
 
     rows: Floats  # [n, d] history vectors
@@ -98,7 +99,7 @@ def knot_mix(n_met: int) -> Floats:
 
 def faded(ages_seconds: Floats, fade: Fade) -> Floats:
     """The share of its weight that feedback keeps. An unknown age counts as very old."""
-    kept: Floats = np.nan_to_num(np.exp2(-ages_seconds / fade.half_life_seconds))
+    kept: Floats = np.fmax(np.exp2(-ages_seconds / fade.half_life_seconds), 0)
     return (fade.floor + (1 - fade.floor) * kept).astype(np.float32)
 
 
@@ -150,7 +151,7 @@ class Scorer:
             terms.factors[:, -1:] * terms.neighbour_gain
         )
         boosted = self._neighbours.take(history.items).ravel()
-        return Query(vector, boosted, boosts.ravel(), terms.factors @ self._mean_of_terms)
+        return Query(vector, boosted, boosts.ravel(), terms.factors.dot(self._mean_of_terms))
 
     def item_query(self, item: int) -> Query:
         """A like of one item, without popularity. In a stored block, its key stands for a user."""
@@ -168,7 +169,7 @@ class Scorer:
         for start in range(0, len(items), ROWS_PER_GATHER):
             part = slice(start, start + ROWS_PER_GATHER)
             np.vecdot(self.keys.take(items[part]), query.vector, out=scores[part])
-        return scores + query.boost_table(self.n_items)[items] if len(query.boosts) else scores
+        return scores + query.boost_table(self.n_items).take(items) if len(query.boosts) else scores
 
     def all_scores(self, queries: list[Query]) -> Floats:
         """The exact scores of every item: `[n_queries, n_items]`. Keep the batch small."""
@@ -212,8 +213,9 @@ class Scorer:
         return found
 
     def _terms(self, history: History) -> _Terms:
-        [disliked] = (history.kinds == DISLIKE).nonzero()
-        n_met = min(len(history) - len(disliked), LENGTH_KNOTS[-1])
+        kinds = history.kinds.tolist()  # On a usual history, quicker than any array operation.
+        disliked = (history.kinds == DISLIKE).nonzero()[0] if DISLIKE in kinds else NO_POSITIONS
+        n_met = min(len(kinds) - len(disliked), LENGTH_KNOTS[-1])
         block_weights, neighbour_weight, fixed = self._weights_at(n_met)
         fixed = fixed.copy()
         if self.vectors.stored_users is not None and history.user_index is not None:
@@ -227,13 +229,15 @@ class Scorer:
             weights = weights * (history.kinds != DISLIKE)
             pushes = self._pushes(history.items[disliked], block_weights)
         factors = weights[:, None].repeat(len(block_weights) + 1, axis=1)
-        [tried] = (history.kinds == TRIED).nonzero()
-        if len(tried):
-            factors[tried] *= self._tried_scales.take(history.items[tried])
         rows = self.history.take(history.items)
-        tastes = (factors.T @ rows).take(self._own_cells)
+        if TRIED in kinds:
+            [tried] = (history.kinds == TRIED).nonzero()
+            factors[tried] *= self._tried_scales.take(history.items[tried])
+            tastes = (factors.T @ rows).take(self._own_cells)
+        else:  # Every block has the same factors.
+            tastes = weights.dot(rows)
         gains = block_weights / self._block_norms(tastes)
-        neighbour_gain = neighbour_weight / max(math.sqrt(weights @ weights), EPSILON)
+        neighbour_gain = neighbour_weight / max(math.sqrt(weights.dot(weights)), EPSILON)
         return _Terms(rows, factors, tastes, gains, neighbour_gain, disliked, pushes, fixed)
 
     def _pushes(self, items: Ints, block_weights: Floats) -> Floats:

@@ -6,6 +6,7 @@ They come from two sources. The FAISS index finds the items whose keys suit the 
 """
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -41,6 +42,10 @@ class Route(BaseModel):
     min_length: int = 0
     n_indexed: int
     n_shortlisted: int
+    agreement: float = Field(
+        default=1, description="Past this overlap of a history's shortlists, the index is skipped."
+    )
+    n_agreed: int = Field(default=0, description="How many to take from the shortlists then.")
     recall: float = Field(default=0, description="The measured share of the exact top 10.")
 
     @property
@@ -89,21 +94,38 @@ class Seeker(NamedTuple):
     """Whether the query is the history's own, as were those that the routes were measured on."""
 
 
+class Pulls(NamedTuple):
+    """The eligible items on a history's shortlists, and how hard the history pulls each."""
+
+    items: Ints
+    totals: Floats
+    overlap: float
+    """The share of the shortlists' entries that add no such item."""
+
+    def hardest(self, count: int, taken: Ints, n_items: int) -> Ints:
+        totals = self.totals
+        if len(taken):
+            is_taken = np.zeros(n_items, bool)
+            is_taken.put(taken, True)
+            totals = totals * ~is_taken.take(self.items)
+        return self.items.take(highest(totals, count))
+
+
 def highest(scores: Floats, count: int) -> Ints:
     """The positions of up to `count` of the highest positive scores, in no order."""
     [positions] = (scores > 0).nonzero()
     n_surplus = len(positions) - count
     if n_surplus <= 0:
         return positions
-    return positions[scores[positions].argpartition(n_surplus - 1)[n_surplus:]]
+    return positions.take(scores.take(positions).argpartition(n_surplus - 1)[n_surplus:])
 
 
 def _has_added(items: Ints, hidden: Flags) -> bool:
-    return bool(np.count_nonzero(items >= len(hidden)))
+    return max(items.tolist(), default=0) >= len(hidden)
 
 
 def _trained(items: Ints, hidden: Flags) -> Ints:
-    return items[items < len(hidden)]
+    return items[items < len(hidden)] if _has_added(items, hidden) else items
 
 
 class Search:
@@ -194,22 +216,25 @@ class Search:
     def follow(
         self, routes: Sequence[Route | None], seekers: Sequence[Seeker], hidden: Flags
     ) -> list[Ints | None]:
-        indexed = self._indexed(
-            seekers, [route.n_indexed if route else 0 for route in routes], hidden
-        )
+        plans = [
+            self._plan(route, seeker, hidden) if route else None
+            for route, seeker in zip(routes, seekers, strict=True)
+        ]
+        indexed = self._indexed(seekers, [plan[0] if plan else 0 for plan in plans], hidden)
         found: list[Ints | None] = []
-        for route, seeker, hits in zip(routes, seekers, indexed, strict=True):
-            if route is None or (route.n_indexed and hits is None):
+        for plan, seeker, hits in zip(plans, seekers, indexed, strict=True):
+            if plan is None or (plan[0] and hits is None):
                 found.append(None)
                 continue
+            _, n_shortlisted, pulls = plan
             items = hits[0] if hits else np.zeros(0, np.intp)
-            shortlisted = self._shortlisted(seeker, route.n_shortlisted, hidden, items)
+            shortlisted = pulls.hardest(n_shortlisted, items, len(hidden))
             items = np.concatenate([items, shortlisted])
             if seeker.left_out is not seeker.history.items:
                 # Seen items may be eligible, and no item is on its own shortlist.
                 own = _trained(np.setdiff1d(seeker.history.items, seeker.left_out), hidden)
                 items = np.union1d(items, own[~hidden[own]])
-            found.append(items if hits or len(items) >= route.n_shortlisted else None)
+            found.append(items if hits or len(items) >= n_shortlisted else None)
         return found
 
     def route(self, history: History, n_excluded: int, is_usual: bool = True) -> Route | None:
@@ -226,8 +251,15 @@ class Search:
             route = report.wide_route or SCAN
         return None if route.is_scan else route
 
-    def _shortlisted(self, seeker: Seeker, count: int, hidden: Flags, taken: Ints) -> Ints:
-        """The `count` eligible items, besides those taken, that the history pulls hardest."""
+    def _plan(self, route: Route, seeker: Seeker, hidden: Flags) -> tuple[int, int, Pulls]:
+        """How many to take from the index and from the shortlists. Items whose shortlists agree
+        share a taste, and the index seldom adds to what they put forward."""
+        pulls = self._pulls(seeker, hidden)
+        if pulls.overlap > route.agreement and len(pulls.items) >= route.n_agreed:
+            return 0, route.n_agreed, pulls
+        return route.n_indexed, route.n_shortlisted, pulls
+
+    def _pulls(self, seeker: Seeker, hidden: Flags) -> Pulls:
         own, likings, left_out = seeker.history.items, seeker.query.likings, seeker.left_out
         if _has_added(own, hidden):
             own, likings = own[own < len(hidden)], likings[own < len(hidden)]
@@ -237,10 +269,10 @@ class Search:
         places = np.empty(len(hidden), np.intp)
         places[items] = np.arange(len(items))
         places[left_out if left_out is own else _trained(left_out, hidden)] = len(items)
-        places[taken] = len(items)
-        totals: Any = np.bincount(places[items], pulls, len(items))[: len(items)]
-        totals[hidden[items]] = 0
-        return items[highest(totals, count)]
+        totals: Any = np.bincount(places.take(items), pulls, len(items))[: len(items)]
+        [kept] = ((totals > 0) > hidden.take(items)).nonzero()
+        overlap = 1 - len(kept) / (int(np.count_nonzero(pulls > 0)) or 1)
+        return Pulls(items.take(kept), totals.take(kept), overlap)
 
     def _indexed(
         self, seekers: Sequence[Seeker], counts: Sequence[int], hidden: Flags
@@ -252,20 +284,25 @@ class Search:
             return found
         n_hidden = int(np.count_nonzero(hidden))
         hidden_per_result = 2 * n_hidden / max(len(hidden) - n_hidden, 1)
-        depths = []
+        # A search is as slow as its deepest query, so only those of like depth share one.
+        depths, groups = {}, defaultdict(list)
         for row in rows:
             n_passed = min(n_hidden, 16 + int(counts[row] * hidden_per_result))
-            depths.append(counts[row] + min(n_passed + len(seekers[row].left_out), MAX_PASSED_OVER))
-        vectors = np.array([seekers[row].query.vector for row in rows])
-        results = self.item_index.search(vectors, min(max(depths), self.item_index.ntotal))
-        for row, depth, scores, items in zip(rows, depths, *results, strict=True):
-            barred = hidden.copy()
-            barred[_trained(seekers[row].left_out, hidden)] = True
-            # FAISS pads with -1, which would index the last item.
-            items = items[:depth]
-            kept = ((items >= 0) > barred[items]).nonzero()[0][: counts[row]]
-            if len(kept) == counts[row]:
-                found[row] = items[kept], scores[kept]
+            depths[row] = counts[row] + min(n_passed + len(seekers[row].left_out), MAX_PASSED_OVER)
+            groups[max(depths[row], 255).bit_length()].append(row)
+        for group in groups.values():
+            vectors = np.array([seekers[row].query.vector for row in group])
+            deepest = min(max(depths[row] for row in group), self.item_index.ntotal)
+            for row, scores, items in zip(
+                group, *self.item_index.search(vectors, deepest), strict=True
+            ):
+                barred = hidden.copy()
+                barred.put(_trained(seekers[row].left_out, hidden), True)
+                # FAISS pads with -1, which would index the last item.
+                items = items[: depths[row]]
+                kept = ((items >= 0) > barred.take(items)).nonzero()[0][: counts[row]]
+                if len(kept) == counts[row]:
+                    found[row] = items.take(kept), scores.take(kept)
         return found
 
     def _exact_candidates(self, seekers: Sequence[Seeker], hidden: Flags) -> list[Ints | None]:

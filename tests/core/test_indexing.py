@@ -14,7 +14,7 @@ from whyrec.bundle import Bundle
 from whyrec.catalogue import Catalogue, ItemEdit
 from whyrec.history import History
 from whyrec.indexing.compression import IndexBuilder
-from whyrec.indexing.routes import share_found
+from whyrec.indexing.routes import seeker_of, share_found
 from whyrec.ranking import rank_exactly
 from whyrec.recommender import ListOptions, Recommender
 from whyrec.search import Route, Search
@@ -58,7 +58,16 @@ def test_histories_of_unrelated_items_get_nearly_the_exact_top_ten(bundle):
     histories = [History.of(rng.permutation(N_ITEMS)[:10].tolist()) for _ in range(200)]
     lists = Recommender(Catalogue(bundle)).recommend_many([(h, ListOptions()) for h in histories])
     exact = [best.items for best in rank_exactly(bundle.scorer, histories, 10, bundle.hidden)]
-    assert share_found(exact, [ranked.items for ranked in lists], 10) >= 0.99
+    assert share_found(exact, [ranked.items for ranked in lists], 10) >= 0.98
+
+
+def test_the_index_is_skipped_only_for_a_history_whose_shortlists_agree(bundle):
+    search = Search(bundle)
+    route = Route(n_indexed=30, n_shortlisted=20, agreement=0.4, n_agreed=60)
+    histories = History.of([10, 11, 12, 13]), History.of([10, 400, 800, 1200])
+    seekers = [seeker_of(bundle.scorer, history) for history in histories]
+    found = search.follow([route, route], seekers, bundle.hidden)
+    assert [len(set(items)) for items in found] == [60, 50]
 
 
 def test_pages_miss_nothing_even_when_the_search_does(bundle):

@@ -154,5 +154,6 @@ def _deepened(report: SearchReport, depth: int) -> SearchReport:
     deeper = report.model_copy(update={"head": depth}, deep=True)
     for route in filter(None, [*deeper.routes, deeper.wide_route]):
         route.n_shortlisted += 0 if route.is_scan else 3 * (depth - HEAD)
+        route.n_agreed += 3 * (depth - HEAD)
         route.n_indexed = route.n_indexed and max(route.n_indexed, depth)
     return deeper

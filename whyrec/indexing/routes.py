@@ -11,13 +11,16 @@ from whyrec.ranking import rank_exactly, seen_items
 from whyrec.scoring import DISLIKE, Scorer
 from whyrec.search import HEAD, MAX_DISLIKES, SCAN, Route, Search, Seeker
 
-RECALL, HEAD_RECALL = 0.994, 0.97
+RECALL, HEAD_RECALL, UNRELATED_RECALL = 0.994, 0.97, 0.98
 """To pass on a sample. `RECALL` is above 99% as the first count to pass may have been lucky."""
 LENGTHS = (0, 4, 8, 16, 32, 64, 128, 256, 512)
 N_SAMPLED, MIN_SAMPLED = 300, 30
-NARROW = [(0, 64), (0, 128), (32, 32), (48, 32), (64, 32), (64, 48), (96, 48), (128, 64), (192, 96)]
-WIDE = [(256, 192), (512, 256), (1024, 256)]
+NARROW = [(0, 64), (0, 128), (32, 24), (32, 32), (48, 32), (48, 48), (64, 48), (96, 48)]
+NARROW += [(96, 64), (128, 64), (128, 96), (192, 96)]
+WIDE = [(256, 128), (256, 192), (384, 192), (512, 256), (1024, 256)]
 """Counts from the index and from the shortlists, the quickest first."""
+AGREEMENTS = [(0.3, 96), (0.3, 128), (0.4, 96), (0.4, 128), (0.5, 128), (0.6, 192), (0.7, 256)]
+"""Overlaps past which the shortlists alone may do, and how many to take from them."""
 
 
 def seeker_of(scorer: Scorer, history: History) -> Seeker:
@@ -88,13 +91,19 @@ def _first_to_pass(
     search: Search, real: list[History], unrelated: list[History], ladder: list[tuple[int, int]]
 ) -> Route:
     on_real, on_unrelated = _Trial(search, real), _Trial(search, unrelated)
-    for n_indexed, n_shortlisted in ladder:
-        route = Route(n_indexed=n_indexed, n_shortlisted=n_shortlisted)
-        if on_unrelated.recalls(route)[0] >= RECALL:
-            route.recall, head_recall = on_real.recalls(route)
-            if route.recall >= RECALL and head_recall >= HEAD_RECALL:
-                return route
-    return SCAN
+
+    def passes(route: Route) -> bool:
+        if on_unrelated.recalls(route)[0] < UNRELATED_RECALL:
+            return False
+        route.recall, head_recall = on_real.recalls(route)
+        return route.recall >= RECALL and head_recall >= HEAD_RECALL
+
+    routes = (Route(n_indexed=indexed, n_shortlisted=listed) for indexed, listed in ladder)
+    route = next(filter(passes, routes), SCAN)
+    if not (route.n_indexed and unrelated):
+        return route
+    quicker = (route.model_copy(update={"agreement": a, "n_agreed": n}) for a, n in AGREEMENTS)
+    return next(filter(passes, quicker), route)
 
 
 def _made_up(search: Search, length: int, count: int, rng: np.random.Generator) -> list[History]:
