@@ -4,6 +4,7 @@ from collections import ChainMap
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -56,6 +57,8 @@ def run_training(job: Job, settings: Settings) -> Manifest | None:
         dataset = load_dataset(job.data, job.reading, live_rows)
         say(dataset.summary.text())
         split = split_for_training(dataset, job.reading, job.seed)
+        job.artifacts.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=job.artifacts).close()  # A read-only folder fails now, not at the end.
         notes = [split.method, *describe_inputs(dataset, split, settings)]
         say("\n".join([*notes, f"Training on {team.device}."]))
         judged = fit_task(task_of(dataset, split, team), settings, trainer)

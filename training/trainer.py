@@ -33,6 +33,9 @@ class _Order:
     """None when it is the last order's."""
 
 
+NO_ORDER: _Order | None = None
+
+
 class Trainer:
     """With an artifacts folder, fits are checkpointed there."""
 
@@ -59,17 +62,14 @@ class Trainer:
 
     def follow(self) -> None:
         """On the other ranks: take part in each fit until the leader dismisses them."""
-        while (order := self.team.from_leader(self._no_order())) is not None:
+        while (order := self.team.from_leader(NO_ORDER)) is not None:
             if order.task is not None:
                 self._last_task = replace(order.task, device=self.team.device)
             assert self._last_task is not None
             self._carry_out(order, self._last_task, None)
 
     def dismiss(self) -> None:
-        self.team.from_leader(self._no_order())
-
-    def _no_order(self) -> _Order | None:
-        return None
+        self.team.from_leader(NO_ORDER)
 
     def _carry_out(self, order: _Order, task: Task, checkpoint: Checkpoint | None) -> Trained:
         inventory, settings, seed = task.inventory, order.settings, self.seed

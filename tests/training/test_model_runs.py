@@ -219,3 +219,10 @@ def test_a_hundred_thousand_users_and_items_make_no_dense_array(tmp_path):
         check=True,
     )
     assert int(result.stdout.split()[-1]) * (1 if sys.platform == "darwin" else 1024) < 3 * 2**30
+
+
+def test_an_unusable_output_folder_is_refused_before_training(tables, tmp_path, capsys):
+    (tmp_path / "file").touch()
+    with pytest.raises(NotADirectoryError):
+        quick.train(quick.write_data(tmp_path / "data", tables), tmp_path / "file" / "out")
+    assert "Trained" not in capsys.readouterr().err
