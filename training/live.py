@@ -8,7 +8,8 @@ from whyrec.feedback import EVENT_MEANINGS
 from whyrec.live.archive import Archive, Position
 from whyrec.live.merge import UNDO
 from whyrec.live.mirror import Mirror
-from whyrec.live.store import STAMPS_PER_SECOND, open_store
+from whyrec.live.opening import open_store
+from whyrec.live.store import STAMPS_PER_SECOND
 
 
 def read_live(artifacts: Path, *, collect: bool = True) -> tuple[LiveRows, dict[str, int]]:

@@ -26,7 +26,7 @@ from whyrec.bundle import Bundle
 from whyrec.feedback import Kind
 from whyrec.live.archive import Archive
 from whyrec.live.offline import LiveView
-from whyrec.live.store import open_store
+from whyrec.live.opening import open_store
 from whyrec.versions import current_version, switch_to, version_folder
 
 

@@ -9,7 +9,7 @@ from whyrec.history import History
 from whyrec.live.archive import Archive, Position
 from whyrec.live.merge import merged_history, unread_events
 from whyrec.live.mirror import Mirror
-from whyrec.live.store import open_store
+from whyrec.live.opening import open_store
 from whyrec.versions import open_current
 
 

@@ -4,10 +4,8 @@ A *stamp* is the store's own clock in microseconds, so replicas need not agree o
 only grow within one user's events and within the changes, which makes the latest one a revision.
 """
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from whyrec.errors import StoreError
@@ -96,17 +94,6 @@ class Store(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
-
-
-def open_store(artifacts: Path) -> Store:
-    """The store that a command should read: Redis if WHYREC_REDIS_URL is set, else SQLite."""
-    if url := os.environ.get("WHYREC_REDIS_URL"):
-        from whyrec.live.redis_store import RedisStore
-
-        return RedisStore(url)
-    from whyrec.live.sqlite_store import SqliteStore
-
-    return SqliteStore(artifacts)
 
 
 def check_format(found: int, where: object) -> None:
