@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.bundles import make_artifacts
-from tests.support.cli import SCRIPTS, whyrec
+from tests.support.cli import WHYREC, whyrec
 from tests.support.redis import RedisServer
 from tests.support.server import Server, eventually
 from whyrec import remote, remote_artifacts, versions
@@ -115,7 +115,7 @@ def test_a_single_data_file_and_a_file_elsewhere(s3, url):
 
 
 def test_a_killed_run_resumes_on_another_machine(s3, url, sample_data, tmp_path, monkeypatch):
-    command = [SCRIPTS / "whyrec", "train", sample_data, "--out", url, *QUICK]
+    command = [WHYREC, "train", sample_data, "--out", url, *QUICK]
     for setting in ("checkpoint_seconds=1", "kgat.epochs=100000", "kgat.patience=100000"):
         command += ["--set", setting]
     monkeypatch.setenv("TMPDIR", str(tmp_path))

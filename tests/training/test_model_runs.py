@@ -12,6 +12,7 @@ from tests.support import quick
 from tests.support.cli import WHYREC, whyrec
 from tests.support.server import free_port
 from training.recipes import resolve_settings
+from training.settings import SpectrumSettings
 from whyrec.errors import BundleError, DataError, SettingsError, TrainingError
 from whyrec.history import History
 from whyrec.ranking import rank_exactly
@@ -200,25 +201,27 @@ def test_two_processes_publish_one_bundle_as_good_as_one_process(tables, tmp_pat
     assert shared.metrics["test"]["ndcg@20"] > 0.9 * alone.metrics["test"]["ndcg@20"]
 
 
+WITHOUT_INDICES = """
+import resource
+from training import pipeline
+from whyrec.cli import build_cli
+
+pipeline.add_indices = lambda folder: None
+build_cli()(standalone_mode=False)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+
+
 def test_a_hundred_thousand_users_and_items_make_no_dense_array(tmp_path):
-    """Such an array would take 37 GiB; the run must stay under 3."""
+    """Such an array would take 37 GiB; training and evaluation must stay under 2."""
     write_simulated(tmp_path / "data", 200_000, n_users=100_000, n_items=100_000, n_facts=50_000)
-    flags = [
-        *FLAGS,
-        *(f"--set={m}.epochs=1" for m in ALL.split(",")),
-        "--set=spectrum.enabled=false",
-    ]
-    script = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    command = [WHYREC, "train", tmp_path / "data", "--out", tmp_path / "out", "--force"]
-    result = subprocess.run(
-        [sys.executable, "-c", script, *command, *flags, "--device=cpu"],
-        capture_output=True,
-        check=True,
-    )
-    assert int(result.stdout.split()[-1]) * (1 if sys.platform == "darwin" else 1024) < 3 * 2**30
+    more = [f"{m}.epochs=1" for m in ALL.split(",")] + ["blend.time=false", "blend.neighbours=10"]
+    more += [f"spectrum.{name}={value}" for name, value in SpectrumSettings(rank=8)]
+    command = [sys.executable, "-c", WITHOUT_INDICES, "train", tmp_path / "data", "--device=cpu"]
+    command += ["--out", tmp_path / "out", *FLAGS, *(f"--set={value}" for value in more)]
+    peak = int(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1])
+    assert peak * (1 if sys.platform == "darwin" else 1024) < 2 * 2**30
+    assert len(open_current(tmp_path / "out").items) == 100_000
 
 
 def test_an_unusable_output_folder_is_refused_before_training(tables, tmp_path, capsys):
