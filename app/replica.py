@@ -22,6 +22,7 @@ from whyrec.live.mirror import Mirror
 
 POLL_SECONDS = 0.25
 RETRY_SECONDS = 5.0
+BREATH_SECONDS = 0.03
 PATIENCE_SECONDS = 0.02
 """How long reads wait for a change to be applied, before they go on with the snapshot before."""
 
@@ -137,6 +138,8 @@ class Replica:
             bundle = Bundle(versions.version_folder(self._artifacts, version))
             if bundle.version != version:
                 raise BundleError(f"Its folder holds version {bundle.version}.")
+            if self._snapshot:
+                _read_ids_gently(bundle)
             return Snapshot.first(bundle, self.mirror, self.templates)
         finally:
             sys.setswitchinterval(usual)
@@ -169,6 +172,16 @@ class Replica:
                 event = "no_new_model" if isinstance(error, BundleError) else "sync_failed"
                 log.error(event, cause=str(error), exc_info=not isinstance(error, WhyrecError))
             self._causes[chore.__name__] = self._hindrance = str(error)
+
+
+def _read_ids_gently(bundle: Bundle) -> None:
+    """Each of these steps holds the GIL, so the requests that queued get to drain between them."""
+    for name in ("users", "items", "entities"):
+        time.sleep(BREATH_SECONDS)
+        vocabulary = getattr(bundle, name)
+        time.sleep(BREATH_SECONDS)
+        vocabulary.index("")
+    time.sleep(BREATH_SECONDS)
 
 
 def _release(replaced: list[Snapshot]) -> None:
