@@ -93,15 +93,8 @@ def run_training(job: Job, settings: Settings) -> Manifest | None:
     with versions.staged(job.artifacts, manifest.version) as folder:
         assessment.write(folder, manifest)
         write_bundle(folder, manifest, inventory, served.task.rows, parts)
-        del (
-            assessment,
-            judged,
-            served,
-            parts,
-            dataset,
-            split,
-            trainer,
-        )  # the index builder needs the memory
+        # The index builder is another process, and needs this memory.
+        del assessment, judged, served, parts, dataset, split, trainer
         add_indices(folder)
     clear_checkpoints(job.artifacts)
     versions.publish(job.artifacts, manifest.version, force=job.force)
