@@ -6,7 +6,7 @@ from pathlib import Path
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import FileResponse
 
-from whyrec.bundle import REPORT, Bundle
+from whyrec.storage.bundle import REPORT, Bundle
 
 STATIC = Path(__file__).parent / "static"
 SWAGGER = Path(str(files("fastapi_swagger.resources")))

@@ -9,9 +9,9 @@ import numpy as np
 from app.reads import Subject, with_remarks
 from app.snapshot import Snapshot
 from app.writes import feedback_types
-from whyrec.answers import Json
-from whyrec.click import click_probabilities, is_relative
 from whyrec.feedback import Kind
+from whyrec.lists.answers import Json
+from whyrec.lists.click import click_probabilities, is_relative
 
 
 def ranking(subject: Subject, item_ids: Sequence[str]) -> Json:

@@ -22,12 +22,12 @@ from app.replica import Replica
 from app.schemas import ExplainQuery, ListQuery, Visit, VisitExplanation, VisitList
 from app.settings import Settings
 from app.snapshot import Snapshot
-from whyrec.answers import Json, list_answer
 from whyrec.history import History
+from whyrec.lists.answers import Json, list_answer
+from whyrec.lists.options import ListOptions
 from whyrec.live.merge import merged_history, visitor_history
 from whyrec.live.store import Slot
-from whyrec.options import ListOptions
-from whyrec.ranking import Ranked
+from whyrec.score.ranking import Ranked
 
 T = TypeVar("T")
 Search: TypeAlias = tuple[Snapshot, History, ListOptions]

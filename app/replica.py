@@ -14,11 +14,11 @@ from app.link import Link
 from app.logs import log
 from app.settings import Settings
 from app.snapshot import Snapshot
-from whyrec import versions
-from whyrec.bundle import Bundle
 from whyrec.errors import BundleError, StoreError, WhyrecError
 from whyrec.explain import load_templates
 from whyrec.live.mirror import Mirror
+from whyrec.storage import versions
+from whyrec.storage.bundle import Bundle
 
 POLL_SECONDS = 0.25
 RETRY_SECONDS = 5.0

@@ -12,7 +12,7 @@ from app import lookups, metrics, responses, schemas, writes
 from app.access import require_admin
 from app.reads import Reads
 from app.replica import Replica
-from whyrec.answers import Json, audience_answer, similar_answer
+from whyrec.lists.answers import Json, audience_answer, similar_answer
 
 User = Annotated[schemas.PathId, Path(description="Percent-encoded.", examples=["1"])]
 Item = Annotated[schemas.PathId, Path(description="Percent-encoded.", examples=["2"])]

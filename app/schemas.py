@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
-from whyrec.catalogue import ItemEdit
-from whyrec.options import MAX_EXCLUDED, MAX_FILTERS, MAX_K, MAX_OFFSET, ListOptions
+from whyrec.items.catalogue import ItemEdit
+from whyrec.lists.options import MAX_EXCLUDED, MAX_FILTERS, MAX_K, MAX_OFFSET, ListOptions
 
 MAX_BODY_BYTES = 2**20
 MAX_ID_LENGTH = 256

@@ -100,7 +100,7 @@ def _check(artifacts: Path, settings: Settings) -> None:
     """Raise here, as one message, what would otherwise stop each worker."""
     from whyrec.explain import load_templates
     from whyrec.live.redis_store import RedisStore
-    from whyrec.versions import open_current
+    from whyrec.storage.versions import open_current
 
     load_templates(settings.templates)
     if settings.redis_url:

@@ -4,15 +4,15 @@ from mmap import PAGESIZE
 
 import numpy as np
 
-from whyrec.bundle import Bundle
-from whyrec.catalogue import Catalogue
-from whyrec.click import click_probabilities
 from whyrec.explain import Explainer, Templates
 from whyrec.history import History
+from whyrec.items.catalogue import Catalogue
+from whyrec.items.new_items import vectors_from_facts
+from whyrec.lists.click import click_probabilities
+from whyrec.lists.recommender import Recommender
 from whyrec.live.archive import Position
 from whyrec.live.mirror import Mirror
-from whyrec.new_items import vectors_from_facts
-from whyrec.recommender import Recommender
+from whyrec.storage.bundle import Bundle
 
 
 class Snapshot:

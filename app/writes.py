@@ -7,14 +7,14 @@ from app import metrics
 from app.logs import log
 from app.replica import Replica
 from app.schemas import Feedback
-from whyrec.answers import Json
-from whyrec.catalogue import ItemEdit
 from whyrec.errors import RequestError, StoreError
 from whyrec.feedback import EVENT_MEANINGS
+from whyrec.items.catalogue import ItemEdit
+from whyrec.lists.answers import Json
 from whyrec.live.merge import UNDO
 from whyrec.live.mirror import deletion_change, edit_changes
 from whyrec.live.store import Event
-from whyrec.manifest import Manifest
+from whyrec.storage.manifest import Manifest
 
 IGNORE = "ignore"
 

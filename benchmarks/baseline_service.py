@@ -20,7 +20,7 @@ from fastapi import FastAPI, HTTPException, Query
 from pydantic import BaseModel
 from redis import Redis
 
-from whyrec.versions import open_current
+from whyrec.storage.versions import open_current
 
 WIDTH = 512
 CACHE_SECONDS = 3600

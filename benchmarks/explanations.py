@@ -15,12 +15,12 @@ import numpy as np
 import typer
 
 from whyrec.arrays import spans
-from whyrec.catalogue import Catalogue
 from whyrec.explain import Explainer, Explanation
 from whyrec.history import History
-from whyrec.options import ListOptions
-from whyrec.recommender import Recommender
-from whyrec.versions import open_current
+from whyrec.items.catalogue import Catalogue
+from whyrec.lists.options import ListOptions
+from whyrec.lists.recommender import Recommender
+from whyrec.storage.versions import open_current
 
 HUB_ITEMS = 2_000
 N_RANDOM = 5

@@ -15,8 +15,8 @@ import orjson
 
 from tests.support.redis import RedisServer
 from tests.support.server import Server
-from whyrec import versions
-from whyrec.manifest import MANIFEST, write_manifest
+from whyrec.storage import versions
+from whyrec.storage.manifest import MANIFEST, write_manifest
 
 CONNECTIONS = 32
 

@@ -13,8 +13,8 @@ from training.data.options import ReadOptions
 from training.dataset import Holdout
 from training.evaluation import Panel
 from training.metrics import K, recall
-from whyrec import versions
-from whyrec.graph import FactGraph
+from whyrec.storage import versions
+from whyrec.storage.graph import FactGraph
 
 HIDDEN_SHARE = 0.1
 

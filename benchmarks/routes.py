@@ -16,8 +16,8 @@ import numpy as np
 from benchmarks.load import load, memory_mib, part, raw, scratch, whyrec_server
 from tests.support.cli import WHYREC
 from tests.support.server import environment
-from whyrec import versions
-from whyrec.bundle import Bundle
+from whyrec.storage import versions
+from whyrec.storage.bundle import Bundle
 from whyrec.terminal import table
 
 N_LIVE_ITEMS, N_HEAVY_ITEMS, BATCH = 10_000, 5_000, 500

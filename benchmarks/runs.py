@@ -12,7 +12,7 @@ from typing import Any
 
 from tests.support.cli import WHYREC
 from tests.support.server import free_port
-from whyrec import versions
+from whyrec.storage import versions
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")

@@ -19,7 +19,7 @@ from benchmarks.runs import print_table
 from benchmarks.simulated import write_simulated
 from tests.support.cli import WHYREC
 from tests.support.server import Server, environment
-from whyrec import versions
+from whyrec.storage import versions
 
 ROWS = {
     "Training, minutes": "30",

@@ -27,11 +27,11 @@ from benchmarks.load import (
     scratch,
     whyrec_server,
 )
-from whyrec import versions
-from whyrec.bundle import Bundle
 from whyrec.feedback import Kind
 from whyrec.history import History
-from whyrec.ranking import rank_exactly
+from whyrec.score.ranking import rank_exactly
+from whyrec.storage import versions
+from whyrec.storage.bundle import Bundle
 from whyrec.terminal import table
 
 N_CHECKED = 1_000

@@ -26,7 +26,7 @@ from tests.support.redis import RedisServer
 from tests.support.server import Server, eventually
 from tests.support.shop import ITEMS, USERS, history, make_shop, ok
 from training.live import read_live
-from whyrec.versions import current_version, switch_to
+from whyrec.storage.versions import current_version, switch_to
 
 N_SWITCHES = 10
 MAX_GROWTH_MIB = 10

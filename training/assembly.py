@@ -10,9 +10,9 @@ from torch import Tensor
 from training.blending import Parts, Weights
 from training.choosing import Choices
 from training.fact_regression import FactRidge
-from whyrec.blend import Blend, Block
-from whyrec.new_items import FactRegression
-from whyrec.scoring import ItemVectors
+from whyrec.items.new_items import FactRegression
+from whyrec.score.blend import Blend, Block
+from whyrec.score.scoring import ItemVectors
 
 FALLBACK_WEIGHT = 0.25
 TIE_BREAK = 1e-6

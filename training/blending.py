@@ -20,8 +20,8 @@ from training.settings import BlendSettings
 from training.task import Task
 from training.validation import Validation
 from whyrec.arrays import Floats
-from whyrec.blend import LENGTH_KNOTS
-from whyrec.scoring import EPSILON, knot_mix
+from whyrec.score.blend import LENGTH_KNOTS
+from whyrec.score.scoring import EPSILON, knot_mix
 
 N_CANDIDATES = 150
 LEAST_WEIGHT = 0.03

@@ -6,12 +6,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from training.feedback import Feedback
-from whyrec.scoring import EPSILON
+from whyrec.score.scoring import EPSILON
 
 
 @dataclass(frozen=True)
 class BlockVectors:
-    """`keys` and `history` are `[n_items, d]`; see `whyrec.scoring.ItemVectors`.
+    """`keys` and `history` are `[n_items, d]`; see `whyrec.score.scoring.ItemVectors`.
 
     A stored block has `users: [n_users, d]`, and its history vectors go unused. `bias: [n_items]`
     adds to the block's own scores, and becomes a popularity column in the blend.

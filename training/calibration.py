@@ -1,4 +1,4 @@
-"""Fitting click probabilities on validation; see `whyrec.click`."""
+"""Fitting click probabilities on validation; see `whyrec.lists.click`."""
 
 from collections.abc import Iterator
 
@@ -6,10 +6,10 @@ import numpy as np
 
 from training.dataset import Holdout
 from whyrec.arrays import Flags, Floats, Ints
-from whyrec.click import Calibration, RippleModel, click_features, sigmoid
 from whyrec.feedback import Kind
 from whyrec.history import History
-from whyrec.scoring import Scorer
+from whyrec.lists.click import Calibration, RippleModel, click_features, sigmoid
+from whyrec.score.scoring import Scorer
 
 MOST_USERS = 4000
 RIDGE = 1.0

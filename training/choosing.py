@@ -13,7 +13,7 @@ from training.settings import ModelSettings, Settings, SIGformerSettings
 from training.spectrum import choose_spectrum, factorise, spectrum_block
 from training.task import Task
 from training.trainer import Trainer
-from whyrec.blend import Fade
+from whyrec.score.blend import Fade
 
 DAY = 86_400
 HISTORY_HALF_LIVES = [120, 1800, DAY / 4, 3 * DAY, 30 * DAY, 180 * DAY, 1000 * DAY]

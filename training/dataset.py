@@ -8,8 +8,8 @@ import numpy as np
 from training.data.summary import Summary
 from whyrec.arrays import Flags, Floats, Ints, offsets_of
 from whyrec.feedback import Kind
-from whyrec.graph import FactGraph
 from whyrec.history import Histories
+from whyrec.storage.graph import FactGraph
 
 
 @dataclass(frozen=True)

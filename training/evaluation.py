@@ -15,8 +15,8 @@ from training import metrics
 from training.dataset import Holdout, Interactions
 from whyrec.arrays import Flags, Floats, Ints
 from whyrec.history import Histories, History
-from whyrec.ranking import rank_exactly, seen_items
-from whyrec.scoring import Scorer
+from whyrec.score.ranking import rank_exactly, seen_items
+from whyrec.score.scoring import Scorer
 
 KS = (1, 5, 10, metrics.K, 50)
 MEASURES = {

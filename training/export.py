@@ -10,11 +10,11 @@ import numpy as np
 
 from training.dataset import Interactions, Inventory
 from whyrec.arrays import offsets_of
-from whyrec.bundle import Listing, write_part, write_texts
 from whyrec.errors import TrainingError
-from whyrec.filters import Numbers
 from whyrec.history import Likers
-from whyrec.manifest import Manifest, write_manifest
+from whyrec.items.filters import Numbers
+from whyrec.storage.bundle import Listing, write_part, write_texts
+from whyrec.storage.manifest import Manifest, write_manifest
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance

@@ -1,10 +1,10 @@
-"""Fitting the ridge regression from facts to item vectors; see `whyrec.new_items`."""
+"""Fitting the ridge regression from facts to item vectors; see `whyrec.items.new_items`."""
 
 import torch
 from torch import Tensor
 
 from training.sparse import Edges
-from whyrec.graph import FactGraph
+from whyrec.storage.graph import FactGraph
 
 RIDGE = 1.0
 N_ITERATIONS = 10

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from training.sparse import Edges
 from whyrec.arrays import Flags, Ints
-from whyrec.graph import FactGraph
+from whyrec.storage.graph import FactGraph
 
 
 @dataclass(frozen=True)

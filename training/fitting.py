@@ -22,10 +22,10 @@ from training.settings import Settings
 from training.spectrum import factorise, spectrum_block
 from training.task import Task
 from training.trainer import Trainer
-from whyrec.click import RippleModel
 from whyrec.feedback import Kind
-from whyrec.graph import FactGraph
-from whyrec.scoring import Scorer
+from whyrec.lists.click import RippleModel
+from whyrec.score.scoring import Scorer
+from whyrec.storage.graph import FactGraph
 
 DISLIKE_STRENGTHS = [0.02, 0.05, 0.12, 0.3]
 

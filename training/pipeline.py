@@ -25,10 +25,10 @@ from training.settings import Settings
 from training.task import Task
 from training.team import Team, join_team, pick_device
 from training.trainer import Trainer
-from whyrec import versions
-from whyrec.click import Calibration
 from whyrec.errors import DataError
-from whyrec.manifest import Manifest
+from whyrec.lists.click import Calibration
+from whyrec.storage import versions
+from whyrec.storage.manifest import Manifest
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance

@@ -14,9 +14,9 @@ from training.feedback import Feedback
 from training.sparse import Edges
 from training.validation import Validation
 from whyrec.arrays import Floats
-from whyrec.blend import Fade
 from whyrec.feedback import Kind
-from whyrec.scoring import faded
+from whyrec.score.blend import Fade
+from whyrec.score.scoring import faded
 
 
 @dataclass(frozen=True)

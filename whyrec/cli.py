@@ -1,15 +1,15 @@
 """The `whyrec` command: gathers the commands and turns errors into exit codes."""
 
 import importlib
-import pkgutil
 import re
 import sys
 
 import typer
 
-from whyrec import commands
 from whyrec.errors import WhyrecError
 
+COMMANDS = "demo check train evaluate tune serve recommend explain export versions"
+"""Each is a module of `whyrec.commands`. The help lists them in this order."""
 TRAINING_PACKAGES = {
     "charset_normalizer",
     "fastexcel",
@@ -32,8 +32,8 @@ def build_cli() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
-        cli.add_typer(importlib.import_module(module.name).app)
+    for name in COMMANDS.split():
+        cli.add_typer(importlib.import_module(f"whyrec.commands.{name}").app)
     return cli
 
 

@@ -18,10 +18,10 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from whyrec.arrays import Flags, Floats, Ints
-from whyrec.bundle import Bundle
 from whyrec.history import History
-from whyrec.ranking import Ranked, rounding_margin, top_k
-from whyrec.scoring import Query
+from whyrec.score.ranking import Ranked, rounding_margin, top_k
+from whyrec.score.scoring import Query
+from whyrec.storage.bundle import Bundle
 
 REPORT, ITEM_INDEX, USER_INDEX = "search.json", "items.faiss", "users.faiss"
 HEAD = 20

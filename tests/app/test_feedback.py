@@ -6,7 +6,7 @@ import numpy as np
 
 from tests.support.bundles import make_artifacts, random_model
 from tests.support.shop import ITEMS, history, listed, metric, ok, running, send
-from whyrec.blend import Fade
+from whyrec.score.blend import Fade
 
 HITS = 'whyrec_cache_lookups_total{result="hit"}'
 

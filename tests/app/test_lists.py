@@ -3,8 +3,8 @@
 import pytest
 
 from tests.support.shop import ITEMS, history, listed, ok
-from whyrec.ranking import rank_exactly
-from whyrec.versions import open_current
+from whyrec.score.ranking import rank_exactly
+from whyrec.storage.versions import open_current
 
 
 def test_a_served_list_is_the_exact_one(reader, shop_template):

@@ -22,12 +22,12 @@ from tests.support.shop import (
     shop_feedback,
 )
 from training.live import read_live
-from whyrec.bundle import Bundle
 from whyrec.feedback import Kind
 from whyrec.live.archive import Archive
 from whyrec.live.offline import LiveView
 from whyrec.live.opening import open_store
-from whyrec.versions import current_version, switch_to, version_folder
+from whyrec.storage.bundle import Bundle
+from whyrec.storage.versions import current_version, switch_to, version_folder
 
 
 @pytest.fixture(autouse=True)

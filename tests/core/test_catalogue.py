@@ -3,9 +3,9 @@ import pytest
 
 from tests.support.bundles import make_artifacts
 from tests.support.catalogues import clustered_bundle, facts_of
-from whyrec.catalogue import Catalogue, ItemEdit
 from whyrec.errors import UnknownItemError
-from whyrec.new_items import vectors_from_facts
+from whyrec.items.catalogue import Catalogue, ItemEdit
+from whyrec.items.new_items import vectors_from_facts
 
 TITLES = {"1": "The Toy (1982)", "2": "Toy Story (1995)", "3": "Amélie (2001)", "4": "Toys (1992)"}
 

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from tests.support.bundles import make_artifacts
-from whyrec.bundle import Bundle, write_part, write_texts
-from whyrec.catalogue import Catalogue, ItemEdit
 from whyrec.errors import RequestError
-from whyrec.filters import Numbers
-from whyrec.manifest import write_manifest
+from whyrec.items.catalogue import Catalogue, ItemEdit
+from whyrec.items.filters import Numbers
+from whyrec.storage.bundle import Bundle, write_part, write_texts
+from whyrec.storage.manifest import write_manifest
 
 FACTS = [
     ("a", "genre", "Comedy"),

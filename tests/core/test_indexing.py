@@ -10,14 +10,14 @@ import pytest
 
 from tests.support.bundles import make_artifacts, plain_model
 from tests.support.catalogues import clustered_bundle, facts_of, full_sort, indexed, named
-from whyrec.bundle import Bundle
-from whyrec.catalogue import Catalogue, ItemEdit
 from whyrec.history import History
 from whyrec.indexing.compression import IndexBuilder
 from whyrec.indexing.routes import seeker_of, share_found
-from whyrec.ranking import rank_exactly
-from whyrec.recommender import ListOptions, Recommender
+from whyrec.items.catalogue import Catalogue, ItemEdit
+from whyrec.lists.recommender import ListOptions, Recommender
+from whyrec.score.ranking import rank_exactly
 from whyrec.search import Route, Search
+from whyrec.storage.bundle import Bundle
 
 N_ITEMS, N_USERS = 1500, 1100
 WITHOUT_FAISS = "import sys; sys.modules['faiss'] = None; "
@@ -100,7 +100,7 @@ def test_options_that_the_routes_were_not_measured_on(bundle, options):
 
 
 def test_requests_that_need_a_scan_are_known_beforehand(bundle, monkeypatch):
-    monkeypatch.setattr("whyrec.recommender.SMALL_TABLE", 0)
+    monkeypatch.setattr("whyrec.lists.recommender.SMALL_TABLE", 0)
     is_quick = Recommender(Catalogue(bundle)).is_quick
     assert is_quick(History.of([5]), ListOptions(k=20))
     assert is_quick(History.of(), ListOptions())

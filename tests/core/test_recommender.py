@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from tests.support.bundles import make_artifacts, plain_model
 from tests.support.catalogues import clustered_bundle, facts_of, full_sort, indexed, named
-from whyrec.answers import list_answer
-from whyrec.catalogue import Catalogue, ItemEdit
 from whyrec.errors import RequestError
 from whyrec.history import History
-from whyrec.recommender import ListOptions, Recommender
+from whyrec.items.catalogue import Catalogue, ItemEdit
+from whyrec.lists.answers import list_answer
+from whyrec.lists.recommender import ListOptions, Recommender
 
 N_ITEMS, N_USERS = 200, 30
 BOTH = pytest.mark.parametrize("prepare", [lambda bundle: bundle, indexed], ids=["scan", "faiss"])

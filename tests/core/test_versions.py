@@ -5,9 +5,9 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.support.bundles import make_artifacts
-from whyrec import versions
 from whyrec.cli import build_cli
 from whyrec.errors import BundleError, TrainingError
+from whyrec.storage import versions
 
 
 def train(artifacts, n_interactions=100, ndcg=0.2):

@@ -17,7 +17,7 @@ from training.data.options import ReadOptions
 from training.sample import write_sample
 from whyrec.cli import build_cli
 from whyrec.errors import WhyrecError
-from whyrec.export import inert, write_rows
+from whyrec.lists.export import inert, write_rows
 
 RETAIL = Path(__file__).parents[3] / "shared/data/online-retail/online_retail.csv.gz"
 ITEMS = ["seen", "-5", "007", "=1+1", "postage"]

@@ -11,12 +11,14 @@ from tests.support.bundles import make_artifacts
 from tests.support.cli import WHYREC, whyrec
 from tests.support.redis import RedisServer
 from tests.support.server import Server, eventually
-from whyrec import remote, remote_artifacts, versions
-from whyrec.bucket import Bucket, TransferError
+from whyrec import remote
 from whyrec.errors import BundleError, TrainingError
 from whyrec.live.archive import Archive
 from whyrec.live.sqlite_store import SqliteStore
 from whyrec.live.store import Event
+from whyrec.remote import artifacts as remote_artifacts
+from whyrec.remote.bucket import Bucket, TransferError
+from whyrec.storage import versions
 
 QUICK = ["--models", "kgat", "--set", "kgat.epochs=10", "--set", "kgat.temperature=0.15"]
 QUICK += ["--device", "cpu", "--force"]

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from tests.support.bundles import make_artifacts, plain_model
-from whyrec.catalogue import Catalogue, ItemEdit
 from whyrec.explain import Explainer
 from whyrec.explain.links import Links
-from whyrec.graph import FactGraph
 from whyrec.history import History
+from whyrec.items.catalogue import Catalogue, ItemEdit
+from whyrec.storage.graph import FactGraph
 
 
 @pytest.fixture

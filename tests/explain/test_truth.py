@@ -8,8 +8,8 @@ import pytest
 from pydantic import TypeAdapter
 
 from tests.support.bundles import make_artifacts
-from whyrec.catalogue import Catalogue, ItemEdit
 from whyrec.explain import Explainer, Explanation
+from whyrec.items.catalogue import Catalogue, ItemEdit
 
 ITEMS = [f"i{number}" for number in range(14)]
 ENTITIES = [f"e{number}" for number in range(14)]

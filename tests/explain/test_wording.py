@@ -1,10 +1,10 @@
 import pytest
 
 from tests.support.bundles import make_artifacts, plain_model
-from whyrec.catalogue import Catalogue
 from whyrec.errors import SettingsError
 from whyrec.explain import Explainer, load_templates
 from whyrec.history import History
+from whyrec.items.catalogue import Catalogue
 
 
 def reason(folder, relation, tail, templates=None, title="Alien"):

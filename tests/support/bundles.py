@@ -7,14 +7,14 @@ import numpy as np
 
 from training.dataset import Interactions, Inventory
 from training.export import add_indices, write_bundle
-from whyrec import versions
-from whyrec.blend import LENGTH_KNOTS, Blend, Block
-from whyrec.click import Calibration
 from whyrec.feedback import EVENT_MEANINGS
-from whyrec.graph import FactGraph
-from whyrec.manifest import Manifest
-from whyrec.new_items import FactRegression
-from whyrec.scoring import ItemVectors
+from whyrec.items.new_items import FactRegression
+from whyrec.lists.click import Calibration
+from whyrec.score.blend import LENGTH_KNOTS, Blend, Block
+from whyrec.score.scoring import ItemVectors
+from whyrec.storage import versions
+from whyrec.storage.graph import FactGraph
+from whyrec.storage.manifest import Manifest
 
 
 def flat(weight):

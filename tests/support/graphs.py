@@ -9,7 +9,7 @@ from training.facts import Facts
 from training.recipes import resolve_settings
 from training.task import Task
 from training.trainer import MODELS
-from whyrec.graph import FactGraph
+from whyrec.storage.graph import FactGraph
 
 CPU = torch.device("cpu")
 

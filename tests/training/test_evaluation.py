@@ -10,9 +10,9 @@ from training.report.comparisons import plain_answer
 from training.report.figures import Estimate
 from training.report.measuring import Meter, click_figures
 from training.report.without import muted
-from whyrec.blend import Blend, Block
 from whyrec.feedback import Kind
-from whyrec.scoring import ItemVectors, Scorer
+from whyrec.score.blend import Blend, Block
+from whyrec.score.scoring import ItemVectors, Scorer
 
 LIKE, TRIED, DISLIKE = Kind
 N_ITEMS = 30

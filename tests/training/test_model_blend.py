@@ -19,11 +19,11 @@ from training.search import climb
 from training.task import Task
 from training.team import Team
 from training.trainer import MODELS, Trainer
-from whyrec.blend import Fade
 from whyrec.history import History
-from whyrec.new_items import vectors_from_facts
-from whyrec.ranking import rank_exactly
-from whyrec.versions import open_current
+from whyrec.items.new_items import vectors_from_facts
+from whyrec.score.blend import Fade
+from whyrec.score.ranking import rank_exactly
+from whyrec.storage.versions import open_current
 
 
 def fit(task, recipe="default", *more):

@@ -15,8 +15,8 @@ from training.recipes import resolve_settings
 from training.settings import SpectrumSettings
 from whyrec.errors import BundleError, DataError, SettingsError, TrainingError
 from whyrec.history import History
-from whyrec.ranking import rank_exactly
-from whyrec.versions import current_version, open_current
+from whyrec.score.ranking import rank_exactly
+from whyrec.storage.versions import current_version, open_current
 
 ALL = "kgat,ripple,sigformer"
 FLAGS = [flag for value in quick.quick_settings(ALL) for flag in ("--set", value)]

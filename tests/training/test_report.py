@@ -10,11 +10,11 @@ from tests.support.cli import whyrec
 from tests.support.quick import HOSTILE, simulated_rows, split_tables, train, write_data
 from training import report
 from training.report.figures import read_figures
-from whyrec import versions
-from whyrec.catalogue import Catalogue
 from whyrec.history import History
-from whyrec.options import ListOptions
-from whyrec.recommender import Recommender
+from whyrec.items.catalogue import Catalogue
+from whyrec.lists.options import ListOptions
+from whyrec.lists.recommender import Recommender
+from whyrec.storage import versions
 
 ROWS = simulated_rows()
 TABLES = split_tables(ROWS) | {"test": [*ROWS[1750:], ("newcomer", "<i>1", 1), ("u1", "new", 1)]}

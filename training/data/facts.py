@@ -16,7 +16,7 @@ from training.data.sources import plain_name
 from training.data.table import Table
 from training.data.values import read_ids
 from whyrec.arrays import Floats, Ints
-from whyrec.graph import FactGraph
+from whyrec.storage.graph import FactGraph
 
 TRIPLE_SCHEMA = pl.Schema(
     {

@@ -54,7 +54,7 @@ class ReadOptions(BaseModel):
 
     @classmethod
     def of(cls, flags: Mapping[str, Any]) -> Self:
-        """Validate the values of `whyrec.reading_flags`, or those stored in a manifest."""
+        """Validate the values of `whyrec.commands.reading_flags`, or those stored in a manifest."""
         try:
             return cls.model_validate(flags)
         except ValidationError as error:

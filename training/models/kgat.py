@@ -26,7 +26,7 @@ from training.feedback import Feedback
 from training.models.base import Model, Outputs
 from training.settings import Aggregator, KGATSettings
 from training.sparse import Edges
-from whyrec.graph import FactGraph
+from whyrec.storage.graph import FactGraph
 
 LEAK = 0.2
 

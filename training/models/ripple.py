@@ -1,4 +1,4 @@
-"""Ripple attention (Zhang, Liu and Xu, after RippleNet, CIKM 2018); see `whyrec.ripples`.
+"""Ripple attention (Zhang, Liu and Xu, after RippleNet, CIKM 2018); see `whyrec.score.ripples`.
 
     click       y = sigmoid((o_1 + ... + o_H) . v), with the user's likes as seeds and v as query
     fact loss   lambda2 * the squared error of sigmoid(h . (R t)) on true and false facts
@@ -21,8 +21,8 @@ from training.models.base import Model, Outputs
 from training.settings import RippleSettings
 from training.sparse import Edges, offsets_of
 from training.validation import Validation
-from whyrec.click import RippleModel
-from whyrec.ripples import RippleGraph, responses, ripple_sets
+from whyrec.lists.click import RippleModel
+from whyrec.score.ripples import RippleGraph, responses, ripple_sets
 
 FACTS_PER_STEP = 1024
 SERVED_SET_SIZE = 64
@@ -30,7 +30,7 @@ SERVED_SET_SIZE = 64
 
 @dataclass(frozen=True)
 class SparseMemory:
-    """A `whyrec.ripples.Memory` that never copies vectors out per slot."""
+    """A `whyrec.score.ripples.Memory` that never copies vectors out per slot."""
 
     keys: Tensor
     key_edges: Edges

@@ -10,10 +10,10 @@ from training.report.figures import FIGURES, Blocks, Clicks, Figures, TrainingCu
 from training.report.measuring import Meter, click_figures
 from training.report.page import render_page
 from whyrec.arrays import Floats, Ints
-from whyrec.bundle import REPORT
-from whyrec.click import Calibration, click_features, sigmoid
 from whyrec.history import History
-from whyrec.manifest import Manifest
+from whyrec.lists.click import Calibration, click_features, sigmoid
+from whyrec.storage.bundle import REPORT
+from whyrec.storage.manifest import Manifest
 
 if TYPE_CHECKING:
     from training.fitting import Fitted

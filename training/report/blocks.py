@@ -8,8 +8,8 @@ import numpy as np
 from training.assembly import TIE_BREAK
 from training.blending import even_weights
 from training.fitting import Fitted
-from whyrec.blend import LENGTH_KNOTS
-from whyrec.scoring import Scorer
+from whyrec.score.blend import LENGTH_KNOTS
+from whyrec.score.scoring import Scorer
 
 
 def parts_alone(fitted: Fitted) -> Iterator[tuple[str, Scorer]]:

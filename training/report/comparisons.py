@@ -19,7 +19,7 @@ from training.task import Task
 from training.team import Team, pick_device
 from training.trainer import Trainer
 from whyrec.errors import DataError
-from whyrec.manifest import Manifest
+from whyrec.storage.manifest import Manifest
 
 QUESTIONS = {
     "ials": ("Is whyrec better than a tuned matrix factorisation?", "Tuned iALS"),

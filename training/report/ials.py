@@ -12,8 +12,8 @@ from training.dataset import Holdout, Interactions
 from training.evaluation import Outcome, Panel
 from training.search import climb
 from training.task import Task
-from whyrec.blend import LENGTH_KNOTS, Blend, Block
-from whyrec.scoring import ItemVectors, Scorer
+from whyrec.score.blend import LENGTH_KNOTS, Blend, Block
+from whyrec.score.scoring import ItemVectors, Scorer
 
 START = {"regularization": 30.0, "alpha": 8.0, "factors": 64}
 LADDERS: dict[str, list[float]] = {

@@ -23,7 +23,7 @@ from training.report.figures import (
 from whyrec.arrays import Flags, Floats, Ints
 from whyrec.feedback import Kind
 from whyrec.history import History
-from whyrec.scoring import Scorer
+from whyrec.score.scoring import Scorer
 
 GROUP_EDGES = (0, 1, 5, 15, 50, 150)
 N_MOST_LISTED = 10

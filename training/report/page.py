@@ -9,8 +9,8 @@ from training.evaluation import KS
 from training.report import plots, wording
 from training.report.figures import Figures, Quality, Ranking, TrainingCurve
 from training.report.plots import Chart, Series, line_chart
-from whyrec.blend import LENGTH_KNOTS, Blend
-from whyrec.manifest import Manifest
+from whyrec.score.blend import LENGTH_KNOTS, Blend
+from whyrec.storage.manifest import Manifest
 
 MODEL_SECTIONS = ("kgat", "ripple", "sigformer")
 TIME_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 0}

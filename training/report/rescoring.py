@@ -11,9 +11,9 @@ from training.evaluation import Panel, among, pair_codes
 from training.report.figures import Figures, read_figures
 from training.report.measuring import Meter, click_figures
 from whyrec.arrays import Ints
-from whyrec.bundle import Bundle
-from whyrec.click import click_probabilities, is_relative
 from whyrec.errors import DataError
+from whyrec.lists.click import click_probabilities, is_relative
+from whyrec.storage.bundle import Bundle
 from whyrec.vocabulary import Vocabulary
 
 LEAST_OVERLAP = 0.9

@@ -7,7 +7,7 @@ import numpy as np
 from training.dataset import Holdout
 from training.task import Task
 from whyrec.feedback import Kind
-from whyrec.graph import FactGraph
+from whyrec.storage.graph import FactGraph
 
 
 def without_graph(task: Task) -> Task:

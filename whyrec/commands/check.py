@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from whyrec.reading_flags import DataArgument, with_reading_flags
+from whyrec.commands.reading_flags import DataArgument, with_reading_flags
 
 app = typer.Typer()
 

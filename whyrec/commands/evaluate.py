@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from whyrec import remote
+from whyrec.commands.reading_flags import DataArgument, with_reading_flags
 from whyrec.commands.train import Device, DeviceOption
 from whyrec.errors import SettingsError
-from whyrec.reading_flags import DataArgument, with_reading_flags
 
 app = typer.Typer()
 
@@ -54,7 +54,7 @@ def evaluate(
     from training.report import rescoring
     from training.report.page import render_page
     from training.report.terminal import figures_text
-    from whyrec import versions
+    from whyrec.storage import versions
 
     if full and task is Task.CLICK:
         raise SettingsError("--full compares lists, so it does not go with --task click.")

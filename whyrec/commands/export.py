@@ -34,9 +34,9 @@ def export(
 ) -> None:
     """Write every known user's list, with live feedback applied: user, rank, item, score."""
     from whyrec.explain import Explainer, load_templates
-    from whyrec.export import check_destination, export_columns, user_lists, write_rows
+    from whyrec.lists.export import check_destination, export_columns, user_lists, write_rows
+    from whyrec.lists.recommender import ListOptions, Recommender
     from whyrec.live.offline import LiveView
-    from whyrec.recommender import ListOptions, Recommender
 
     options = ListOptions(
         k, filters=tuple(filters or ()), include_seen=include_seen, diversity=diversity

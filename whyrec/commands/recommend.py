@@ -44,9 +44,9 @@ def recommend(
     """Show a user's top items."""
     import orjson
 
-    from whyrec.answers import list_answer
+    from whyrec.lists.answers import list_answer
+    from whyrec.lists.recommender import ListOptions, Recommender
     from whyrec.live.offline import LiveView
-    from whyrec.recommender import ListOptions, Recommender
     from whyrec.terminal import table
 
     options = ListOptions(

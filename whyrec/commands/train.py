@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from whyrec import remote
-from whyrec.reading_flags import DataArgument, with_reading_flags
+from whyrec.commands.reading_flags import DataArgument, with_reading_flags
 
 if TYPE_CHECKING:
-    from whyrec.manifest import Manifest
+    from whyrec.storage.manifest import Manifest
 
 app = typer.Typer()
 
@@ -71,8 +71,8 @@ def train(
 
 
 def announce(manifest: "Manifest", artifacts: str) -> None:
-    from whyrec.bundle import REPORT
-    from whyrec.versions import version_folder
+    from whyrec.storage.bundle import REPORT
+    from whyrec.storage.versions import version_folder
 
     for name, figures in manifest.metrics.items():
         values = "  ".join(f"{measure} {value:.4f}" for measure, value in figures.items())

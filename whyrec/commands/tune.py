@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from whyrec.commands.reading_flags import DataArgument, with_reading_flags
 from whyrec.commands.train import (
     ConfigOption,
     Device,
@@ -16,7 +17,6 @@ from whyrec.commands.train import (
     SetOption,
 )
 from whyrec.errors import SettingsError
-from whyrec.reading_flags import DataArgument, with_reading_flags
 
 app = typer.Typer()
 

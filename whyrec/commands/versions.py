@@ -30,8 +30,8 @@ def list_(
     """List the versions, oldest first. A star marks the one that serves."""
     import orjson
 
+    from whyrec.storage.versions import list_versions
     from whyrec.terminal import table
-    from whyrec.versions import list_versions
 
     with remote.for_managing(artifacts or context.obj) as folder:
         listed = list_versions(folder)
@@ -63,7 +63,7 @@ def use(
     artifacts: Artifacts = None,
 ) -> None:
     """Verify a version and serve it. Running services follow by themselves."""
-    from whyrec import versions
+    from whyrec.storage import versions
 
     with remote.for_managing(artifacts or context.obj, version) as folder:
         versions.use(folder, version)
@@ -77,7 +77,7 @@ def prune(
     artifacts: Artifacts = None,
 ) -> None:
     """Remove old versions, and what killed training runs left. Live data stays."""
-    from whyrec import versions
+    from whyrec.storage import versions
 
     with remote.for_managing(artifacts or context.obj) as folder:
         removed = versions.prune(folder, keep)

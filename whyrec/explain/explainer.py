@@ -6,7 +6,6 @@ from typing import Any, Literal
 import numpy as np
 
 from whyrec.arrays import Floats, Ints
-from whyrec.catalogue import Catalogue
 from whyrec.explain.answer import Contribution, Explanation, Reason
 from whyrec.explain.links import Links
 from whyrec.explain.narration import Narrator
@@ -15,7 +14,8 @@ from whyrec.explain.routes import RouteFinder
 from whyrec.explain.selection import choose_paths, starts_of
 from whyrec.explain.templates import Templates
 from whyrec.history import History
-from whyrec.scoring import DISLIKE, Breakdown
+from whyrec.items.catalogue import Catalogue
+from whyrec.score.scoring import DISLIKE, Breakdown
 
 N_PATHS = 5
 N_BECAUSE = 10

@@ -14,8 +14,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from whyrec.bundle import Bundle
-from whyrec.catalogue import Catalogue
+from whyrec.items.catalogue import Catalogue
+from whyrec.storage.bundle import Bundle
 
 MAX_NEIGHBOURS = 256
 

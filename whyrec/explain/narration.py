@@ -1,6 +1,5 @@
 """A chosen path, put into words and into the nodes and edges of an answer."""
 
-from whyrec.catalogue import Catalogue
 from whyrec.explain.answer import Edge, Node, Reason
 from whyrec.explain.english import phrase, value_of
 from whyrec.explain.links import Hop, Key, Links
@@ -9,7 +8,8 @@ from whyrec.explain.selection import Candidate, Start
 from whyrec.explain.templates import Templates
 from whyrec.feedback import Authority
 from whyrec.history import History
-from whyrec.scoring import TRIED
+from whyrec.items.catalogue import Catalogue
+from whyrec.score.scoring import TRIED
 
 
 class Narrator:

@@ -6,19 +6,19 @@ import faiss
 import numpy as np
 
 from whyrec.arrays import Floats, Ints
-from whyrec.audience import audience_candidates, barred_users
-from whyrec.bundle import Bundle, write_part
-from whyrec.catalogue import Catalogue
-from whyrec.diversity import POOL
 from whyrec.history import History
 from whyrec.indexing.compression import MIN_ROWS, IndexBuilder
 from whyrec.indexing.routes import at_random, choose_routes, seeker_of, share_found
 from whyrec.indexing.shortlists import build_shortlists
-from whyrec.manifest import write_manifest
-from whyrec.options import ListOptions
-from whyrec.ranking import rank_exactly, top_k
-from whyrec.recommender import Recommender
+from whyrec.items.catalogue import Catalogue
+from whyrec.lists.audience import audience_candidates, barred_users
+from whyrec.lists.diversity import POOL
+from whyrec.lists.options import ListOptions
+from whyrec.lists.recommender import Recommender
+from whyrec.score.ranking import rank_exactly, top_k
 from whyrec.search import HEAD, ITEM_INDEX, REPORT, USER_INDEX, SearchReport, TopItems
+from whyrec.storage.bundle import Bundle, write_part
+from whyrec.storage.manifest import write_manifest
 
 N_FITTED = 4_096
 BATCH = 512

@@ -7,8 +7,8 @@ import numpy as np
 
 from whyrec.arrays import Ints
 from whyrec.history import History
-from whyrec.ranking import rank_exactly, seen_items
-from whyrec.scoring import DISLIKE, Scorer
+from whyrec.score.ranking import rank_exactly, seen_items
+from whyrec.score.scoring import DISLIKE, Scorer
 from whyrec.search import HEAD, MAX_DISLIKES, SCAN, Route, Search, Seeker
 
 RECALL, HEAD_RECALL, UNRELATED_RECALL = 0.994, 0.97, 0.98

@@ -7,8 +7,8 @@ import numpy as np
 
 from whyrec.arrays import Floats
 from whyrec.history import History
-from whyrec.ranking import top_k
-from whyrec.scoring import Query, Scorer, knot_mix
+from whyrec.score.ranking import top_k
+from whyrec.score.scoring import Query, Scorer, knot_mix
 from whyrec.search import Search, TopItems
 
 LENGTH = 128

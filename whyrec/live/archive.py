@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 from whyrec.live.database import Database, select_events
 from whyrec.live.store import Event, Store
-from whyrec.manifest import Manifest
+from whyrec.storage.manifest import Manifest
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS events (

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from whyrec.catalogue import Catalogue
 from whyrec.feedback import EVENT_MEANINGS, winning_events
 from whyrec.history import History
+from whyrec.items.catalogue import Catalogue
 from whyrec.live.archive import Archive, Position
 from whyrec.live.store import Event, Store
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import orjson
 
-from whyrec.catalogue import ItemEdit
+from whyrec.items.catalogue import ItemEdit
 from whyrec.live.store import Change
 
 EDIT_FIELDS = ("title", "facts", "hidden")

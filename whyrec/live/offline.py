@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from whyrec.catalogue import Catalogue
 from whyrec.history import History
+from whyrec.items.catalogue import Catalogue
 from whyrec.live.archive import Archive, Position
 from whyrec.live.merge import merged_history, unread_events
 from whyrec.live.mirror import Mirror
 from whyrec.live.opening import open_store
-from whyrec.versions import open_current
+from whyrec.storage.versions import open_current
 
 
 class LiveView(ExitStack):

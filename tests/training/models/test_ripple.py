@@ -8,9 +8,9 @@ from tests.support.graphs import assert_same_outputs_and_gradients, build, tiny_
 from training.feedback import Batch
 from training.models import ripple
 from training.objectives import ranking_loss
-from whyrec.click import ripple_logits
 from whyrec.history import History
-from whyrec.ripples import RippleGraph, ripple_sets
+from whyrec.lists.click import ripple_logits
+from whyrec.score.ripples import RippleGraph, ripple_sets
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ from functools import lru_cache
 import numpy as np
 
 from whyrec.arrays import Flags, Floats, Ints
-from whyrec.bundle import Bundle
 from whyrec.feedback import Kind
 from whyrec.history import History
-from whyrec.ripples import RippleGraph, responses, ripple_sets
-from whyrec.scoring import Scorer
+from whyrec.score.ripples import RippleGraph, responses, ripple_sets
+from whyrec.score.scoring import Scorer
+from whyrec.storage.bundle import Bundle
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from whyrec.arrays import Flags, Floats, Ints
 from whyrec.feedback import Kind
 from whyrec.history import History
-from whyrec.scoring import Scorer
+from whyrec.score.scoring import Scorer
 
 SCORES_PER_BATCH = 2**23
 

@@ -8,8 +8,8 @@ import orjson
 import xxhash
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from whyrec.blend import Blend
 from whyrec.errors import BundleError
+from whyrec.score.blend import Blend
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

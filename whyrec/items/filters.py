@@ -11,8 +11,8 @@ import numpy as np
 import orjson
 
 from whyrec.arrays import Flags, Floats, Ints
-from whyrec.bundle import Bundle
 from whyrec.errors import RequestError
+from whyrec.storage.bundle import Bundle
 
 RELATIONS_NAMED = 20
 RESULTS_KEPT = 64

@@ -12,8 +12,8 @@ from functools import lru_cache
 import numpy as np
 
 from whyrec.arrays import Floats
-from whyrec.bundle import Bundle
-from whyrec.scoring import ItemVectors
+from whyrec.score.scoring import ItemVectors
+from whyrec.storage.bundle import Bundle
 
 ROWS_PER_CHUNK = 4096
 KEPT_EFFECTS = 4096

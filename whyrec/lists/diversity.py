@@ -3,9 +3,9 @@
 import numpy as np
 
 from whyrec.arrays import Floats, Ints
-from whyrec.options import ListOptions
-from whyrec.ranking import Ranked
-from whyrec.scoring import EPSILON, Scorer
+from whyrec.lists.options import ListOptions
+from whyrec.score.ranking import Ranked
+from whyrec.score.scoring import EPSILON, Scorer
 
 POOL = 50
 """Items are reordered within each run of this many, so that every page is cut from one order."""

@@ -14,10 +14,10 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
-from whyrec import versions
-from whyrec.bucket import Bucket, TransferError
 from whyrec.errors import BundleError
-from whyrec.manifest import MANIFEST, read_manifest, verify_files
+from whyrec.remote.bucket import Bucket, TransferError
+from whyrec.storage import versions
+from whyrec.storage.manifest import MANIFEST, read_manifest, verify_files
 
 RETRY_SECONDS = 60
 """How long a replica waits before it downloads a damaged version again."""

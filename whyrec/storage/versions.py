@@ -12,9 +12,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from whyrec.bundle import Bundle
 from whyrec.errors import BundleError, TrainingError
-from whyrec.manifest import Manifest, read_manifest
+from whyrec.storage.bundle import Bundle
+from whyrec.storage.manifest import Manifest, read_manifest
 
 POINTER = "CURRENT"
 MIN_DATA_SHARE = 0.5

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 from whyrec.errors import SettingsError, WhyrecError
 
 if TYPE_CHECKING:
-    from whyrec.bucket import Bucket
+    from whyrec.remote.bucket import Bucket
 
 POLL_SECONDS = 2.0
 _URL = re.compile(r"\w[\w+:]+://")
@@ -55,7 +55,7 @@ def for_reading(artifacts: str | Path) -> Iterator[Path]:
     if not is_url(artifacts):
         yield _path(artifacts)
         return
-    from whyrec.remote_artifacts import RemoteArtifacts
+    from whyrec.remote.artifacts import RemoteArtifacts
 
     with _bucket(artifacts) as bucket:
         RemoteArtifacts(bucket).follow()
@@ -68,7 +68,7 @@ def for_managing(artifacts: str | Path, version: str | None = None) -> Iterator[
     if not is_url(artifacts):
         yield _path(artifacts)
         return
-    from whyrec.remote_artifacts import RemoteArtifacts
+    from whyrec.remote.artifacts import RemoteArtifacts
 
     with _bucket(artifacts) as bucket:
         copy = RemoteArtifacts(bucket)
@@ -83,7 +83,7 @@ def for_training(artifacts: str | Path) -> Iterator[Path]:
     if not is_url(artifacts) or _is_follower():
         yield _path(artifacts)
         return
-    from whyrec.remote_artifacts import RemoteArtifacts
+    from whyrec.remote.artifacts import RemoteArtifacts
 
     with _bucket(artifacts) as bucket:
         bucket.check_writable()
@@ -114,7 +114,7 @@ def for_serving(
             "Serving from a URL needs WHYREC_REDIS_URL. Without Redis, feedback is kept in the "
             "artifacts folder, and would be lost with this temporary copy of it."
         )
-    from whyrec.remote_artifacts import RemoteArtifacts
+    from whyrec.remote.artifacts import RemoteArtifacts
 
     with _bucket(artifacts) as bucket:
         copy, last_cause = RemoteArtifacts(bucket), None
@@ -145,7 +145,7 @@ def _is_follower() -> bool:
 
 @contextmanager
 def _bucket(url: str | Path) -> Iterator["Bucket"]:
-    from whyrec.bucket import Bucket
+    from whyrec.remote.bucket import Bucket
 
     with TemporaryDirectory(prefix="whyrec-", ignore_cleanup_errors=True) as scratch:
         bucket = Bucket(str(url), Path(scratch))

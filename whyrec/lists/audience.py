@@ -5,8 +5,8 @@ from collections.abc import Collection
 import numpy as np
 
 from whyrec.arrays import Flags, Ints, spans
-from whyrec.ranking import Ranked, seen_items, top_k
-from whyrec.scoring import Scorer
+from whyrec.score.ranking import Ranked, seen_items, top_k
+from whyrec.score.scoring import Scorer
 from whyrec.search import Search, highest
 
 

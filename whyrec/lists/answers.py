@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from whyrec.catalogue import Catalogue
 from whyrec.history import History
-from whyrec.options import ListOptions
-from whyrec.ranking import Ranked
-from whyrec.recommender import Recommender
+from whyrec.items.catalogue import Catalogue
+from whyrec.lists.options import ListOptions
+from whyrec.lists.recommender import Recommender
+from whyrec.score.ranking import Ranked
 
 Json = dict[str, Any]
 

@@ -18,7 +18,7 @@ Array: TypeAlias = Any
 
 @dataclass(frozen=True)
 class RippleGraph:
-    """Edges sorted by head, at least one for every node; see `whyrec.graph.FactGraph`."""
+    """Edges sorted by head, at least one for every node; see `whyrec.storage.graph.FactGraph`."""
 
     offsets: Array
     tails: Array

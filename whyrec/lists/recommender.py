@@ -10,13 +10,13 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from whyrec.arrays import Flags, Floats, Ints
-from whyrec.audience import find_audience
-from whyrec.catalogue import Catalogue
-from whyrec.diversity import pooled_depth, varied_page
 from whyrec.history import History
-from whyrec.options import ListOptions
-from whyrec.ranking import SCORES_PER_BATCH, Ranked, rounding_margin, seen_items, top_k
-from whyrec.scoring import Query
+from whyrec.items.catalogue import Catalogue
+from whyrec.lists.audience import find_audience
+from whyrec.lists.diversity import pooled_depth, varied_page
+from whyrec.lists.options import ListOptions
+from whyrec.score.ranking import SCORES_PER_BATCH, Ranked, rounding_margin, seen_items, top_k
+from whyrec.score.scoring import Query
 from whyrec.search import Seeker
 
 __all__ = ["ListOptions", "Recommender"]

@@ -12,12 +12,12 @@ from typing import Any, TypeAlias
 
 import orjson
 
-from whyrec.answers import listed_items
 from whyrec.errors import SettingsError
 from whyrec.explain import Explainer
 from whyrec.history import History
-from whyrec.options import ListOptions
-from whyrec.recommender import Recommender
+from whyrec.lists.answers import listed_items
+from whyrec.lists.options import ListOptions
+from whyrec.lists.recommender import Recommender
 
 Row: TypeAlias = dict[str, Any]
 USERS_PER_BATCH = 256

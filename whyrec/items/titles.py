@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from whyrec.arrays import Ints
-from whyrec.bundle import Bundle
+from whyrec.storage.bundle import Bundle
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
 

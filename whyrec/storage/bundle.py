@@ -14,10 +14,10 @@ import numpy as np
 import orjson
 
 from whyrec.arrays import Flags
-from whyrec.graph import FactGraph
 from whyrec.history import Histories, Likers
-from whyrec.manifest import read_manifest, verify_files
-from whyrec.scoring import ItemVectors, Scorer
+from whyrec.score.scoring import ItemVectors, Scorer
+from whyrec.storage.graph import FactGraph
+from whyrec.storage.manifest import read_manifest, verify_files
 from whyrec.vocabulary import Vocabulary
 
 if TYPE_CHECKING:

@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from whyrec.arrays import Floats, Ints, ItemTable
-from whyrec.blend import LENGTH_KNOTS, Blend, Fade
 from whyrec.feedback import Kind
 from whyrec.history import History
+from whyrec.score.blend import LENGTH_KNOTS, Blend, Fade
 
 EPSILON = 1e-6
 ROWS_PER_GATHER = 128

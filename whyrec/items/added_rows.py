@@ -5,8 +5,8 @@ from typing import Self
 import numpy as np
 
 from whyrec.arrays import Floats, Ints
-from whyrec.blend import Blend
-from whyrec.scoring import ItemVectors
+from whyrec.score.blend import Blend
+from whyrec.score.scoring import ItemVectors
 
 FIELDS = ("keys", "history", "tried_scales", "neighbour_items", "neighbour_scores")
 

@@ -8,15 +8,15 @@ from typing import Self
 
 import numpy as np
 
-from whyrec.added_rows import AddedRows
 from whyrec.arrays import Flags, Floats, Ints
-from whyrec.bundle import Bundle
 from whyrec.errors import UnknownItemError
-from whyrec.filters import FactFilter, TrainedFacts
-from whyrec.new_items import vectors_from_facts
-from whyrec.scoring import ItemVectors, Scorer
+from whyrec.items.added_rows import AddedRows
+from whyrec.items.filters import FactFilter, TrainedFacts
+from whyrec.items.new_items import vectors_from_facts
+from whyrec.items.titles import TitleSearch
+from whyrec.score.scoring import ItemVectors, Scorer
 from whyrec.search import Search
-from whyrec.titles import TitleSearch
+from whyrec.storage.bundle import Bundle
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The items that can be served: their ids, titles, facts and live edits."""

@@ -1,0 +1,1 @@
+"""The served score, in NumPy: its layout, its arithmetic and exact lists."""

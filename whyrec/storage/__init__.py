@@ -1,0 +1,1 @@
+"""Bundles on disk, and the folder of versions that holds them."""
