@@ -1,0 +1,47 @@
+"""What a release stored must open whole in every later one.
+
+Each archive here was written by the release that it is named for, and is never made again. It holds
+an artifacts folder of simulated data, and in `answers.json` what that release's service answered.
+The bundle has compressed indices and every optional part. Some events are in the live store and
+some only in the archive; one user is deleted, and items are added, renamed and hidden.
+"""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import whyrec
+from tests.support.shop import ok, running
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
+def stored(request, tmp_path):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path / "artifacts", json.loads((tmp_path / "answers.json").read_bytes())
+
+
+def within_rounding(answer):
+    if isinstance(answer, dict):
+        return {key: within_rounding(value) for key, value in answer.items()}
+    if isinstance(answer, list):
+        return list(map(within_rounding, answer))
+    return pytest.approx(answer, abs=1e-4) if isinstance(answer, float) else answer
+
+
+def test_the_service_gives_the_answers_that_the_release_gave(stored):
+    artifacts, exchanges = stored
+    with running(artifacts) as http:
+        for one in exchanges:
+            answer = ok(http.request(one["method"], one["path"], json=one["body"]))
+            assert answer == within_rounding(one["answer"]), one["path"]
+
+
+@pytest.mark.parametrize("user", ["u1", "u5", "new"])
+def test_the_command_gives_the_lists_that_the_release_gave(stored, user):
+    artifacts, exchanges = stored
+    [before] = [one for one in exchanges if one["path"] == f"/recommend/{user}?k=5&explain=true"]
+    result = whyrec("recommend", user, "-k", 5, "--explain", "--json", "--artifacts", artifacts)
+    assert json.loads(result.stdout) == within_rounding(before["answer"])
