@@ -23,20 +23,20 @@ import torch
 import typer
 
 from benchmarks.runs import DATA, figures_text, print_table
+from training.comparisons.without import without_graph, without_negatives
 from training.data.load import load_dataset
 from training.data.options import ReadOptions
-from training.evaluation import Panel
-from training.fitting import Fitted, fit_task
-from training.pipeline import split_for_training, task_of
+from training.data.split import split_for_training
+from training.evaluation.panel import Panel
+from training.fitting.fitted import Fitted, fit_task
+from training.learning.team import Team
+from training.learning.trainer import Trained, Trainer
 from training.progress import console
 from training.recipes import merged, resolve_settings
-from training.report.blocks import block_alone
+from training.report.alone import block_alone
 from training.report.figures import Estimate
-from training.report.without import without_graph, without_negatives
 from training.settings import ModelName, ModelSettings, Settings
-from training.task import Task
-from training.team import Team
-from training.trainer import Trained, Trainer
+from training.tensors.task import Task
 
 DATA_SETS = "lastfm,amazon-music,movielens-split"
 MODELS = ("kgat", "ripple", "sigformer")
@@ -157,7 +157,7 @@ class Bench:
     def _base(self) -> tuple[Fitted, Trainer]:
         dataset, trainer = load_dataset(self.data, ReadOptions()), KeepingTrainer(self.seed)
         split = split_for_training(dataset, ReadOptions(), self.seed)
-        fitted = fit_task(task_of(dataset, split, trainer.team), resolve_settings(), trainer)
+        fitted = fit_task(Task.of(dataset, split, trainer.team.device), resolve_settings(), trainer)
         trainer.is_keeping = False
         return fitted, trainer
 

@@ -11,8 +11,8 @@ from scipy import sparse
 from training.data.load import load_dataset
 from training.data.options import ReadOptions
 from training.dataset import Holdout
-from training.evaluation import Panel
-from training.metrics import K, recall
+from training.evaluation.metrics import K, recall
+from training.evaluation.panel import Panel
 from whyrec.storage import versions
 from whyrec.storage.graph import FactGraph
 

@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 
-from training.data.summary import Summary
 from whyrec.arrays import Flags, Floats, Ints, offsets_of
 from whyrec.feedback import Kind
 from whyrec.history import Histories
@@ -67,21 +66,6 @@ class Inventory:
     @property
     def n_items(self) -> int:
         return len(self.item_ids)
-
-
-@dataclass(frozen=True)
-class Dataset:
-    """Everything that was read. Each table is sorted by user and then by item."""
-
-    inventory: Inventory
-    summary: Summary
-    events: Interactions
-    """The one table or the `train` file, with live feedback, before repeats are merged."""
-    rows: Interactions
-    """`events` with one row per user and item."""
-    valid: Interactions | None = None
-    test: Interactions | None = None
-    repeats: bool = False
 
 
 @dataclass(frozen=True)

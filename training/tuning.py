@@ -11,19 +11,18 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from training.checkpoints import Checkpoint
 from training.data.load import load_dataset
 from training.data.options import ReadOptions
-from training.evaluation import Panel, users_within
-from training.fitting import Fitted, fit_task
-from training.pipeline import split_for_training, task_of
+from training.data.split import split_for_training
+from training.evaluation.panel import SAMPLE_WORK, Panel, users_within
+from training.fitting.fitted import Fitted, fit_task
+from training.learning.checkpoints import Checkpoint
+from training.learning.team import Team, pick_device
+from training.learning.trainer import Trained, Trainer
 from training.progress import console, say
 from training.recipes import RECIPES, merged
-from training.report import SAMPLE_WORK
 from training.settings import Settings
-from training.task import Task
-from training.team import Team, pick_device
-from training.trainer import Trained, Trainer
+from training.tensors.task import Task
 from whyrec.errors import DataError, SettingsError, TrainingError
 
 FORMAT_VERSION = 1
@@ -148,7 +147,7 @@ def run_search(search: Search, settings: Settings) -> str:
     dataset = load_dataset(search.data, search.reading)
     split = split_for_training(dataset, search.reading, search.seed)
     team = Team(pick_device(search.device))
-    task, trainer = task_of(dataset, split, team), _TimedTrainer(team, search.seed)
+    task, trainer = Task.of(dataset, split, team.device), _TimedTrainer(team, search.seed)
     if task.valid is None:
         raise DataError(f"There is nothing to tune on. {split.method}")
     panel = Panel.of(task.valid, task.inventory.n_users, task.inventory.hidden)

@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 
-from training.choosing import filled
 from training.dataset import Holdout, Interactions, Inventory
-from training.facts import Facts
+from training.fitting.choosing import filled
+from training.learning.trainer import MODELS
 from training.recipes import resolve_settings
-from training.task import Task
-from training.trainer import MODELS
+from training.tensors.facts import Facts
+from training.tensors.task import Task
 from whyrec.storage.graph import FactGraph
 
 CPU = torch.device("cpu")

@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 
+from training.data.loaded import Dataset
 from training.data.merge import pair_keys
 from training.data.table import Table
-from training.dataset import Dataset, Interactions
+from training.dataset import Interactions
 from whyrec.feedback import Kind
 
 HUB_SHARE = 0.1

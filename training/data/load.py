@@ -12,13 +12,14 @@ from training.data.events import read_events
 from training.data.facts import TRIPLE_SCHEMA, build_facts, indices_of, read_links, read_triples
 from training.data.items import edited_items, items_in_events, read_items
 from training.data.live_rows import LiveRows
+from training.data.loaded import Dataset
 from training.data.merge import in_pair_order, merged
 from training.data.options import ReadOptions
 from training.data.sources import find_sources
 from training.data.summary import Summary
 from training.data.table import Table
 from training.data.withdrawn import file_events, live_events
-from training.dataset import Dataset, Interactions, Inventory
+from training.dataset import Interactions, Inventory
 from whyrec.errors import DataError
 
 

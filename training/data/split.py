@@ -4,14 +4,18 @@ A single table is laid out as one timeline per user. Holding out is then a matte
 positions on each: the events before the first are the user's history, those between are targets.
 """
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
+from training.data.loaded import Dataset
 from training.data.merge import merged, pair_keys
-from training.dataset import Dataset, Holdout, Interactions, Split
+from training.data.options import ReadOptions
+from training.dataset import Holdout, Interactions, Split
 from whyrec.arrays import Flags, Ints, offsets_of
+from whyrec.errors import DataError
 
 WINDOW_SHARES = (0.1, 0.15, 0.2)
 """The share of events in each of the two time windows: the first that holds enough users."""
@@ -19,6 +23,23 @@ MIN_USERS_BY_TIME = 100
 MIN_USERS = 20
 USER_SHARE = 0.1
 MAX_TARGETS = 20
+
+
+def split_for_training(dataset: Dataset, reading: ReadOptions, seed: int) -> Split:
+    """The split, with sampled negatives kept only as held-out examples for the click model."""
+    split = split_dataset(dataset, np.random.default_rng(seed))
+    if not split.train.is_like.any():
+        raise DataError("The training rows hold no like, so there is nothing to learn from.")
+    if reading.negatives != "sampled":
+        return split
+    valid, test = (
+        holdout and Holdout(holdout.history[holdout.history.is_like], holdout.targets)
+        for holdout in (split.valid, split.test)
+    )
+    everything = None if split.refit is None else split.refit[split.refit.is_like]
+    return replace(
+        split, train=split.train[split.train.is_like], valid=valid, test=test, refit=everything
+    )
 
 
 def split_dataset(dataset: Dataset, rng: np.random.Generator) -> Split:

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from training.blocks import BlockVectors
-from training.facts import Facts
-from training.feedback import Feedback
 from training.settings import ModelSettings
-from training.validation import Validation
+from training.tensors.blocks import BlockVectors
+from training.tensors.facts import Facts
+from training.tensors.feedback import Feedback
+from training.tensors.validation import Validation
 
 EDGES_PER_PASS = 2_000_000
 Settings = TypeVar("Settings", bound=ModelSettings)

@@ -21,11 +21,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from training.facts import Facts, RelationGroups, directed_relations
-from training.feedback import Feedback
 from training.models.base import Model, Outputs
 from training.settings import Aggregator, KGATSettings
-from training.sparse import Edges
+from training.tensors.facts import Facts, RelationGroups, directed_relations
+from training.tensors.feedback import Feedback
+from training.tensors.sparse import Edges
 from whyrec.storage.graph import FactGraph
 
 LEAK = 0.2

@@ -15,12 +15,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from training.facts import Facts, RelationGroups
-from training.feedback import Feedback
 from training.models.base import Model, Outputs
 from training.settings import RippleSettings
-from training.sparse import Edges, offsets_of
-from training.validation import Validation
+from training.tensors.facts import Facts, RelationGroups
+from training.tensors.feedback import Feedback
+from training.tensors.sparse import Edges, offsets_of
+from training.tensors.validation import Validation
 from whyrec.lists.click import RippleModel
 from whyrec.score.ripples import RippleGraph, responses, ripple_sets
 

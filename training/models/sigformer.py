@@ -20,12 +20,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from training.facts import Facts
-from training.feedback import Feedback
 from training.models.base import Model, Outputs
 from training.settings import SIGformerSettings
-from training.sparse import Edges
-from training.svd import top_singular
+from training.tensors.facts import Facts
+from training.tensors.feedback import Feedback
+from training.tensors.sparse import Edges
+from training.tensors.svd import top_singular
 
 LOGIT_CAP = math.log(5)
 

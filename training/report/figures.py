@@ -6,7 +6,7 @@ from typing import Literal, Self
 import orjson
 from pydantic import BaseModel, ConfigDict
 
-from training.metrics import margin
+from training.evaluation.metrics import margin
 from whyrec.arrays import Floats
 from whyrec.errors import BundleError
 

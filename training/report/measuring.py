@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from training import metrics
-from training.calibration import labelled_items
 from training.dataset import Holdout
-from training.evaluation import KS, MEASURES, Outcome, among, pair_codes
+from training.evaluation import metrics
+from training.evaluation.clicks import labelled_items
+from training.evaluation.panel import KS, MEASURES, Outcome, among, pair_codes
 from training.report.figures import (
     ClickQuality,
     Clicks,

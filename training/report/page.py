@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from training.evaluation import KS
+from training.evaluation.panel import KS
 from training.report import plots, wording
 from training.report.figures import Figures, Quality, Ranking, TrainingCurve
 from training.report.plots import Chart, Series, line_chart

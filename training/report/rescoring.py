@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from training.dataset import Dataset, Holdout, Interactions
-from training.evaluation import Panel, among, pair_codes
+from training.data.loaded import Dataset
+from training.dataset import Holdout, Interactions
+from training.evaluation.panel import Panel, among, pair_codes
 from training.report.figures import Figures, read_figures
 from training.report.measuring import Meter, click_figures
 from whyrec.arrays import Ints

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from training.evaluation import KS
+from training.evaluation.panel import KS
 from training.report.figures import Clicks, Figures, Quality, Ranking
 from training.report.wording import (
     MEASURE_NAMES,

@@ -70,7 +70,7 @@ def evaluate(
         dataset = load_dataset(data, options, read_live(folder, collect=False)[0])
         match = rescoring.Match.of(bundle, dataset, options.negatives == "sampled")
         if full:
-            from training.report.comparisons import full_figures
+            from training.comparisons.questions import full_figures
 
             figures = full_figures(bundle.manifest, dataset, options, match.notes, device.value)
         elif task is Task.CLICK:

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from tests.support.graphs import assert_same_outputs_and_gradients, build, tiny_task
-from training.feedback import Batch
 from training.models import ripple
-from training.objectives import ranking_loss
+from training.models.objectives import ranking_loss
+from training.tensors.feedback import Batch
 from whyrec.history import History
 from whyrec.lists.click import ripple_logits
 from whyrec.score.ripples import RippleGraph, ripple_sets

@@ -1,0 +1,28 @@
+"""Settings from a recipe, a config file and flags."""
+
+import pytest
+
+from training.recipes import resolve_settings
+from whyrec.errors import SettingsError
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("kgat.dept=2", "kgat.dept = '2': there is no such setting"),
+        ("kgat.depth=9", "kgat.depth = '9': .* less than or equal to 4"),
+        ("kgat.learning_rate=nan", "finite"),
+        ("kgat.hidden_share=0", "hidden_share must be 0 under the pairwise"),
+        ("models=kgat,als", "'als'"),
+        ("depth", "key=value"),
+    ],
+)
+def test_a_bad_setting_is_named(assignment, message):
+    with pytest.raises(SettingsError, match=message):
+        resolve_settings(assignments=[assignment])
+
+
+def test_flags_outrank_the_config_file_which_outranks_the_recipe(tmp_path):
+    (tmp_path / "c.toml").write_text('recipe = "paper"\n[kgat]\ndepth = 2\ndimension = 32\n')
+    kgat = resolve_settings(None, tmp_path / "c.toml", ["kgat.depth=4"]).kgat
+    assert (kgat.objective, kgat.dimension, kgat.depth) == ("pairwise", 32, 4)

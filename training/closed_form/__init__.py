@@ -1,0 +1,1 @@
+"""The parts of the score that need no gradient steps."""

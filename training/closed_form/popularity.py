@@ -1,0 +1,64 @@
+"""The popularity columns of the served vector, and the list for a user with no history."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from training.closed_form.fact_regression import FactRidge
+from training.evaluation import metrics
+from training.tensors.task import Task
+from training.tensors.validation import Validation
+
+LEAST_COLD_USERS = 100
+JUDGED_USERS = 4000
+
+
+def popularity_columns(
+    task: Task, ridge: FactRidge, half_life_seconds: float | None
+) -> dict[str, Tensor]:
+    """Log counts per item. `likes` is always first.
+
+    In `reach` every user has the same say, however much they liked, so it leans toward what light
+    users like. `recent` fades each like by its age. `new` marks the items with no feedback,
+    whose counts are those that their facts predict.
+    """
+    feedback, likes = task.feedback, task.feedback.likes
+    mean_length = len(likes.edges) / max(int((likes.edges.degrees > 0).sum()), 1)
+    counts = {
+        "likes": likes.item_counts,
+        "reach": likes.edges.column_sums(likes.edges.shares(likes.weights)) * mean_length,
+        "tried": feedback.where(~feedback.is_like).item_counts,
+    }
+    if half_life_seconds is not None:
+        counts["recent"] = recent_counts(task, half_life_seconds)
+    columns = ridge.fill(torch.column_stack(list(counts.values())).log1p()).clamp_min(0)
+    return {**dict(zip(counts, columns.T.contiguous(), strict=True)), "new": 2.0 * task.is_cold}
+
+
+def recent_counts(task: Task, half_life_seconds: float) -> Tensor:
+    likes = task.rows[task.rows.is_like]
+    ages = np.fmax.reduce(task.rows.times) - likes.times
+    weights = likes.strengths * np.nan_to_num(np.exp2(-ages / half_life_seconds))
+    counts = np.bincount(likes.items, weights, task.inventory.n_items)
+    return torch.as_tensor(counts, dtype=torch.float32, device=task.device)
+
+
+def list_quality(column: Tensor, users: Validation) -> float:
+    """How well one order of the items serves everybody."""
+    lists = [
+        users.best_items(column.repeat(rows.stop - rows.start, 1), rows, metrics.K)
+        for rows in users.chunks()
+    ]
+    return float(users.quality(torch.cat(lists)).mean())
+
+
+def choose_fallback(columns: dict[str, Tensor], validation: Validation | None) -> str:
+    """The column that best serves validation's newcomers, or all its users if those are few."""
+    if validation is None:
+        return "likes"
+    rows = (validation.history.edges.degrees == 0).nonzero().squeeze(1)
+    if len(rows) < LEAST_COLD_USERS:
+        rows = torch.arange(len(validation), device=rows.device)
+    users = validation.of_rows(rows[:JUDGED_USERS])
+    names = [name for name in columns if name not in ("tried", "new")]
+    return max(names, key=lambda name: list_quality(columns[name], users))

@@ -1,0 +1,116 @@
+"""SIGformer's signed spectrum as a block of its own, in closed form.
+
+X = likes + c * negative edges, with one more row per entity
+V, s = the top right singular vectors and squared values of  row degree^-a X column degree^-b
+history_j = degree_j^-b V_j s / (s + lambda s_6)        key_i = degree_i^g V_i
+"""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from training.ladders import climb
+from training.settings import SpectrumSettings
+from training.tensors.blocks import BlockVectors, spread
+from training.tensors.feedback import Feedback
+from training.tensors.sparse import Edges
+from training.tensors.svd import top_singular
+from training.tensors.task import Task
+
+N_ROUNDS = 3
+LADDERS: dict[str, list[float]] = {
+    "popularity": [-0.5, 0, 0.25, 0.5, 1, 2, 4],
+    "tried_weight": [-0.5, -0.2, 0, 0.25, 0.5, 0.8, 1.2],
+    "negative_weight": [-0.3, 0, 0.25, 0.5, 0.8, 1],
+    "shrinkage": [0.03, 0.1, 0.3, 1.0, 3, 10],
+    "key_exponent": [-0.5, 0, 0.25, 0.5, 0.75, 1, 1.3],
+    "rank": [16, 32, 64, 128, 256],
+    "fact_weight": [0, 0.25, 0.5, 0.8, 1.2],
+    "user_exponent": [0.15, 0.25, 0.35, 0.45, 0.55],
+    "item_exponent": [0.1, 0.2, 0.3, 0.4, 0.5],
+}
+WIDE_RANKS = [256, 512, 1024]
+LEAST_WIDE_GAIN = 1.015
+"""Width costs time in every request, so it must gain more than other settings."""
+FACTOR_SETTINGS = {"negative_weight", "fact_weight", "user_exponent", "item_exponent"}
+
+
+@dataclass(frozen=True)
+class Factors:
+    squares: Tensor
+    vectors: Tensor
+    degrees: Tensor
+
+
+def factorise(task: Task, settings: SpectrumSettings) -> Factors:
+    rank = max(settings.rank, WIDE_RANKS[0])  # spare directions make the leading ones converge
+    return _factorise(task.feedback, task.fact_rows, settings, rank)
+
+
+def visible_spectrum(feedback: Feedback) -> BlockVectors:
+    """A quick spectrum of one step's visible edges, so that it has not seen the step's targets."""
+    settings = SpectrumSettings(rank=128)
+    block = spectrum_block(_factorise(feedback, None, settings, settings.rank), settings)
+    return replace(block, keys=block.keys / block.keys.norm(dim=1).mean().clamp_min(1e-6))
+
+
+def _factorise(
+    feedback: Feedback, facts: Edges | None, settings: SpectrumSettings, rank: int
+) -> Factors:
+    edges = feedback.edges
+    values = feedback.signed(feedback.weights.new_tensor(settings.negative_weight))
+    if facts and settings.fact_weight:
+        rows = torch.cat([edges.rows, facts.rows + edges.n_rows])
+        columns = torch.cat([edges.columns, facts.columns])
+        edges = Edges(rows, columns, edges.n_rows + facts.n_rows, edges.n_columns)
+        values = torch.cat([values, values.new_full((len(facts),), settings.fact_weight)])
+    row_degrees, degrees = edges.row_sums(values.abs()) + 2, edges.column_sums(values.abs()) + 2
+    values = values * row_degrees.pow(-settings.user_exponent)[edges.rows]
+    values = values * degrees.pow(-settings.item_exponent)[edges.columns]
+    return Factors(*top_singular(edges, values, rank, N_ROUNDS), degrees[:, None])
+
+
+def spectrum_block(factors: Factors, settings: SpectrumSettings) -> BlockVectors:
+    squares, vectors = factors.squares[: settings.rank], factors.vectors[:, : settings.rank]
+    knee = settings.shrinkage * squares[min(5, len(squares) - 1)]
+    history = (
+        vectors * factors.degrees**-settings.item_exponent * (squares / (squares + knee + 1e-9))
+    )
+    keys = vectors * factors.degrees ** (settings.key_exponent * settings.item_exponent)
+    return BlockVectors(keys, history, keys.new_tensor(settings.tried_weight))
+
+
+def choose_spectrum(task: Task, given: SpectrumSettings) -> SpectrumSettings:
+    """Search the settings that were not given. Popularity takes part, as it will in the blend."""
+    if task.validation is None or not (users := task.validation.for_search()):
+        return given
+    ladders = {
+        name: ladder for name, ladder in LADDERS.items() if name not in given.model_fields_set
+    }
+    unused = ["fact_weight"] * (not len(task.fact_rows))
+    unused += ["negative_weight", "tried_weight"] * bool(task.feedback.is_like.all())
+    ladders = {name: ladder for name, ladder in ladders.items() if name not in unused}
+    popularity, sample = task.feedback.likes.item_counts.log1p(), users.with_history(128).history
+
+    @lru_cache(maxsize=3)
+    def factors(settings: SpectrumSettings) -> Factors:
+        torch.manual_seed(0)  # so that two settings differ by more than their random start
+        return factorise(task, settings)
+
+    def with_values(values: dict[str, float]) -> SpectrumSettings:
+        return given.model_copy(update={k: v for k, v in values.items() if k != "popularity"})
+
+    def judge(values: dict[str, float]) -> float:
+        settings = with_values(values)
+        needed = settings.model_dump(include=FACTOR_SETTINGS) | {"rank": max(settings.rank, 256)}
+        block = spectrum_block(factors(SpectrumSettings(**needed)), settings)
+        unit = spread(block.user_vectors(sample) @ block.keys.T, sample)
+        return users.judge(replace(block, bias=values["popularity"] * unit * popularity))
+
+    start = {name: getattr(given, name, 0) for name in ladders}
+    best = climb(start, ladders, judge, n_rounds=2)
+    if best.get("rank") == WIDE_RANKS[0]:
+        best = climb(best, {"rank": WIDE_RANKS}, judge, least_gain=LEAST_WIDE_GAIN)
+    return with_values(best)

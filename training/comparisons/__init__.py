@@ -1,0 +1,1 @@
+"""`evaluate --full`: the comparisons that need training."""

@@ -1,0 +1,77 @@
+"""The rival: implicit ALS (Hu, Koren and Volinsky, ICDM 2008), from the `implicit` package."""
+
+from typing import Any
+
+import numpy as np
+from implicit.cpu.als import AlternatingLeastSquares
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+
+from training.dataset import Holdout, Interactions
+from training.evaluation.panel import Outcome, Panel
+from training.fitting.assembly import TIE_BREAK
+from training.ladders import climb
+from training.tensors.task import Task
+from whyrec.score.blend import LENGTH_KNOTS, Blend, Block
+from whyrec.score.scoring import ItemVectors, Scorer
+
+START = {"regularization": 30.0, "alpha": 8.0, "factors": 64}
+LADDERS: dict[str, list[float]] = {
+    "regularization": [0.1, 1, 3, 10, 30, 100, 300, 1000],
+    "alpha": [1, 2, 4, 8, 16, 32, 64, 128],
+    "factors": [8, 16, 32, 64, 128, 256, 512],
+}
+TUNING_USERS = 3000
+
+
+def tuned_ials(
+    task: Task, holdout: Holdout, panel: Panel, seed: int
+) -> tuple[Outcome, dict[str, float]]:
+    """Its lists for the panel of `holdout`, and the settings that did best on validation."""
+    known, settings = task.inventory, START
+    with threadpool_limits(1, "blas"):  # `implicit` has threads of its own
+        if (valid := task.valid) is not None:
+            judges = Panel.of(valid, known.n_users, known.hidden).first(TUNING_USERS)
+
+            def quality(values: dict[str, float]) -> float:
+                return sum(_judge(task, values, valid, judges, seed).headline().values())
+
+            settings = climb(START, LADDERS, quality, n_rounds=3)
+        return _judge(task, settings, holdout, panel, seed), settings
+
+
+def _judge(
+    task: Task, settings: dict[str, float], holdout: Holdout, panel: Panel, seed: int
+) -> Outcome:
+    """Users are folded in from the same histories that whyrec gets, and ranked by the same code.
+    One with no like gets the popular list."""
+    n_users, n_items = task.inventory.n_users, task.inventory.n_items
+    likes = _matrix(task.rows, n_users, n_items)
+    model = AlternatingLeastSquares(**settings, random_state=seed)
+    model.fit(likes, show_progress=False)
+    users = panel.users[panel.users < n_users]
+    vectors = np.zeros((n_users, model.factors), np.float32)
+    vectors[users] = model.recalculate_user(
+        users, _matrix(holdout.history, n_users, n_items)[users]
+    )
+    ones = np.ones(len(LENGTH_KNOTS))
+    blend = Blend(
+        blocks=[
+            Block(name="ials", model="ials", width=model.factors, stored=True, weights=[*ones])
+        ],
+        popularity={"likes": [*ones * TIE_BREAK]},
+        neighbours=None,
+        dislike_strength=0,
+        repeats=task.repeats,
+    )
+    keys = np.column_stack([model.item_factors, np.log1p(likes.getnnz(axis=0), dtype=np.float32)])
+    no_neighbours = (np.zeros((n_items, 0), np.int32), np.zeros((n_items, 0), np.float32))
+    scales = np.ones((n_items, 2), np.float32)
+    table = ItemVectors(keys, model.item_factors, scales, *no_neighbours, vectors)
+    return panel.judge(Scorer(blend, table))
+
+
+def _matrix(rows: Interactions, n_users: int, n_items: int) -> Any:
+    likes = rows[rows.is_like]
+    entries = (likes.strengths.astype(np.float32), (likes.users, likes.items))
+    return sparse.csr_matrix(entries, shape=(n_users, n_items))

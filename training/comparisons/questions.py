@@ -1,0 +1,99 @@
+"""Each question, answered by fitting a rival and judging both on the same users."""
+
+from dataclasses import replace
+
+from training.comparisons.ials import tuned_ials
+from training.comparisons.without import muted, without_graph, without_negatives
+from training.data.loaded import Dataset
+from training.data.options import ReadOptions
+from training.data.split import split_for_training
+from training.dataset import Holdout
+from training.evaluation.panel import Outcome, Panel
+from training.fitting.calibration import calibrate
+from training.fitting.fitted import fit_task
+from training.learning.team import Team, pick_device
+from training.learning.trainer import Trainer
+from training.progress import say
+from training.report.assessment import assess
+from training.report.figures import Comparison, Estimate, Figures
+from training.report.inputs import describe_inputs
+from training.report.measuring import paired_gain
+from training.report.wording import estimate_text
+from training.settings import Settings
+from training.tensors.task import Task
+from whyrec.errors import DataError
+from whyrec.storage.manifest import Manifest
+
+QUESTIONS = {
+    "ials": ("Is whyrec better than a tuned matrix factorisation?", "Tuned iALS"),
+    "graph": ("Did the knowledge graph help?", "whyrec without the graph"),
+    "negatives": ("Did the negative feedback help?", "whyrec without negative feedback"),
+}
+FITTED_AGAIN = (
+    "The model was fitted again for these figures, with its settings and seed and without the "
+    "held-out rows, so that every comparison is like with like."
+)
+
+
+def full_figures(
+    manifest: Manifest, dataset: Dataset, reading: ReadOptions, notes: list[str], device: str
+) -> Figures:
+    split = split_for_training(dataset, reading, manifest.seed)
+    if (holdout := split.test) is None or not holdout.targets.is_like.any():
+        raise DataError("--full compares models on test likes, and this data has none.")
+    settings, team = Settings.model_validate(manifest.settings), Team(pick_device(device))
+    trainer, task = Trainer(team, manifest.seed), Task.of(dataset, split, team.device)
+    say("Fitting the model again.")
+    fitted = fit_task(task, settings, trainer)
+    calibration = calibrate(fitted, reading.negatives == "sampled")
+    notes = [
+        FITTED_AGAIN,
+        *notes,
+        split.method,
+        *describe_inputs(task.rows, task.inventory, settings),
+    ]
+    assessment = assess(fitted, split, notes, calibration)
+    figures, meter = assessment.figures(manifest), assessment.meter(manifest)
+    panel, ours = assessment.trials["test"].panel, assessment.trials["test"].ours
+    del fitted, assessment
+
+    def compared(name: str, theirs: Outcome, detail: str = "") -> Comparison:
+        (question, rival), gain = QUESTIONS[name], paired_gain(ours, theirs)
+        quality, answer = meter.quality(theirs), plain_answer(gain) + detail
+        return Comparison(question=question, answer=answer, rival=rival, quality=quality, gain=gain)
+
+    def absent(name: str, answer: str) -> Comparison:
+        return Comparison(question=QUESTIONS[name][0], answer=answer, rival=QUESTIONS[name][1])
+
+    def refitted(name: str, lesser: Task, judged_by: Holdout) -> Comparison:
+        say(f"Fitting {QUESTIONS[name][1]}.")
+        histories = Panel.of(judged_by, panel.n_trained_users, panel.hidden).histories
+        scorer = fit_task(lesser, settings, trainer).scorer
+        return compared(name, replace(panel, histories=histories).judge(scorer))
+
+    say("Tuning iALS.")
+    rival, chosen = tuned_ials(task, holdout, panel, manifest.seed)
+    how = "tuned on validation to" if split.valid else "not tuned, for lack of validation:"
+    values = ", ".join(f"{name} {value:g}" for name, value in chosen.items())
+    comparisons = {
+        "ials": compared("ials", rival, f" iALS was {how} {values}."),
+        "graph": refitted("graph", without_graph(task), holdout)
+        if len(task.inventory.graph.tails)
+        else absent("graph", "This data has no facts."),
+        "negatives": refitted("negatives", without_negatives(task), muted(holdout))
+        if not task.rows.is_like.all()
+        else absent("negatives", "This data has no negative feedback."),
+    }
+    return figures.model_copy(update={"comparisons": comparisons})
+
+
+def plain_answer(gain: dict[str, Estimate]) -> str:
+    """NDCG@20 decides, so that one question gets one test."""
+    ndcg, recall = gain["ndcg@20"], gain["recall@20"]
+    opening = {1: "Yes.", 0: "Not measurably.", -1: "No, the reverse."}[ndcg.sign]
+    if ndcg.margin is None:
+        opening = "There are too few users to tell."
+    return (
+        f"{opening} The gain is {estimate_text(ndcg, '+.4f')} in NDCG@20 and "
+        f"{estimate_text(recall, '+.4f')} in Recall@20."
+    )

@@ -1,0 +1,21 @@
+"""What reading gives, before it is split."""
+
+from dataclasses import dataclass
+
+from training.data.summary import Summary
+from training.dataset import Interactions, Inventory
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Everything that was read. Each table is sorted by user and then by item."""
+
+    inventory: Inventory
+    summary: Summary
+    events: Interactions
+    """The one table or the `train` file, with live feedback, before repeats are merged."""
+    rows: Interactions
+    """`events` with one row per user and item."""
+    valid: Interactions | None = None
+    test: Interactions | None = None
+    repeats: bool = False

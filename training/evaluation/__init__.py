@@ -1,0 +1,1 @@
+"""Judging served lists and clicks on held-out rows. Nothing here imports torch."""

@@ -1,0 +1,156 @@
+"""The one training loop, for every model, recipe and number of processes."""
+
+import copy
+import math
+import time
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from training.learning.checkpoints import Checkpoint
+from training.learning.team import Team
+from training.models.base import Model
+from training.models.objectives import ranking_loss
+from training.progress import progress_bar, say
+from training.settings import ModelSettings
+from training.tensors.feedback import Feedback, take_batch
+from training.tensors.validation import Validation
+from whyrec.errors import TrainingError
+
+
+@dataclass
+class Curve:
+    """A loss per epoch, and the quality at each of `epochs`, where there is validation."""
+
+    epochs: list[int] = field(default_factory=list)
+    losses: list[float] = field(default_factory=list)
+    quality: list[float] = field(default_factory=list)
+    best_epoch: int = 0
+    step_seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Run:
+    """How a fit is carried out, apart from what is fitted."""
+
+    team: Team
+    seed: int
+    label: str
+    checkpoint: Checkpoint | None = None
+    checkpoint_seconds: float = 30.0
+    last_epoch: int | None = None
+    """Stop here without validating, as a refit does."""
+
+
+def seed_torch(*numbers: int) -> None:
+    torch.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
+
+
+def fit(model: Model[Any], feedback: Feedback, validation: Validation | None, run: Run) -> Curve:
+    """Train until the epochs or the patience run out, and leave the model at its best check."""
+    settings, team = model.settings, run.team
+    optimizer = torch.optim.Adam(model.parameter_groups(), betas=(0.9, settings.beta2), fused=True)
+    state = team.from_leader(run.checkpoint.load() if run.checkpoint else None)
+    curve, best, epoch = Curve(), None, 0
+    if state is not None:
+        model.load_state_dict(state["model"])
+        optimizer.load_state_dict(state["optimizer"])
+        curve, best, epoch = Curve(**state["curve"]), state["best"], state["epoch"]
+        if team.leads:
+            say(f"{run.label}: resuming from the checkpoint at epoch {epoch}.")
+    last_epoch = state["last_epoch"] if state else run.last_epoch or settings.epochs
+    checked = None if validation is None else validation.for_search()
+    saved_at = time.monotonic()
+    with progress_bar(run.label, last_epoch, team.leads) as show:
+        while epoch < last_epoch:
+            started = time.perf_counter()
+            loss = _train_epoch(model, optimizer, feedback, run, epoch)
+            curve.step_seconds += time.perf_counter() - started
+            curve.losses.append(loss)
+            epoch += 1
+            show(epoch)
+            if epoch % settings.check_every == 0 or epoch == last_epoch:
+                quality = team.from_leader(model.judge(feedback, checked) if checked else None)
+                if _record(curve, epoch, quality):
+                    best = copy.deepcopy(model.state_dict())
+                elif epoch - curve.best_epoch >= settings.patience * settings.check_every:
+                    last_epoch = epoch
+            is_due = time.monotonic() - saved_at >= run.checkpoint_seconds
+            if run.checkpoint and (
+                is_due or (epoch == last_epoch and run.checkpoint.path.exists())
+            ):
+                saved = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
+                progress = {"epoch": epoch, "last_epoch": last_epoch, "curve": asdict(curve)}
+                run.checkpoint.save({**saved, **progress, "best": best})
+                saved_at = time.monotonic()
+    assert best is not None
+    model.load_state_dict(best)
+    seed_torch(run.seed)
+    return curve
+
+
+def _count_batches(model: Model[Any], feedback: Feedback) -> int:
+    settings: ModelSettings = model.settings
+    assert settings.step_edges is not None
+    n_users = int((feedback.edges.degrees > 0).sum())
+    if settings.batch_users is not None:
+        return math.ceil(n_users / settings.batch_users)
+    return min(math.ceil(len(feedback.edges) / settings.step_edges), n_users)
+
+
+def _train_epoch(
+    model: Model[Any], optimizer: torch.optim.Adam, feedback: Feedback, run: Run, epoch: int
+) -> float:
+    """Each step takes one batch of users per rank. Seeds depend on the epoch alone, so a resumed
+    run repeats what the killed one would have done."""
+    settings, team = model.settings, run.team
+    seed_torch(run.seed, epoch)
+    users = feedback.edges.degrees.nonzero().squeeze(1)
+    n_steps = math.ceil(_count_batches(model, feedback) / team.size)
+    batches = users[torch.randperm(len(users), device=users.device)].tensor_split(
+        n_steps * team.size
+    )
+    seed_torch(run.seed, epoch, team.rank + 1)
+    model.train()
+    losses = []
+    for step, rows in enumerate(batches[team.rank :: team.size]):
+        done = (epoch + step / n_steps) / settings.epochs
+        pace = (1 + math.cos(math.pi * done)) / 2 if settings.schedule == "cosine" else 1.0
+        for group in optimizer.param_groups:
+            group["lr"] = group["full_lr"] * pace * math.sqrt(team.size)
+        batch = take_batch(feedback, rows.sort().values, settings.hidden_share)
+        loss = ranking_loss(model, batch, feedback.likes.item_counts)
+        optimizer.zero_grad()
+        (loss + model.side_loss()).backward()
+        losses.append(loss.detach())
+        if team.size > 1:
+            team.average([*(_gradient(parameter) for parameter in model.parameters()), losses[-1]])
+        optimizer.step()
+    mean = float(torch.stack(losses).mean())
+    if not math.isfinite(mean + float(model.nodes.detach().sum())):
+        raise TrainingError(
+            f"The loss of {run.label} stopped being finite in epoch {epoch + 1}, so nothing was "
+            f"exported. Try a lower learning rate than {settings.learning_rate}."
+        )
+    return mean
+
+
+def _gradient(parameter: Tensor) -> Tensor:
+    """A parameter that this rank's batch did not reach may have been reached on another."""
+    if parameter.grad is None:
+        parameter.grad = torch.zeros_like(parameter)
+    return parameter.grad
+
+
+def _record(curve: Curve, epoch: int, quality: float | None) -> bool:
+    """Add a point, and say whether it is the best so far."""
+    is_best = quality is None or quality >= max(curve.quality, default=-math.inf)
+    curve.epochs.append(epoch)
+    if quality is not None:
+        curve.quality.append(quality)
+    if is_best:
+        curve.best_epoch = epoch
+    return is_best

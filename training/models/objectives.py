@@ -1,0 +1,151 @@
+"""The three ranking losses. Each is a mean over a batch's targets."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from training.closed_form.spectrum import visible_spectrum
+from training.models.base import Model
+from training.models.ripple import Ripple
+from training.tensors.blocks import BlockVectors
+from training.tensors.feedback import Batch, Feedback
+from training.tensors.sparse import Edges
+
+LOGITS_PER_CHUNK = {"cpu": 2**19, "cuda": 2**27}
+
+
+def ranking_loss(model: Model[Any], batch: Batch, like_counts: Tensor) -> Tensor:
+    if model.settings.objective == "softmax":
+        return softmax_loss(model, model(batch.visible), batch, like_counts)
+    if isinstance(model, Ripple):
+        return click_loss(model, batch)
+    return pairwise_loss(model, model(batch.visible), batch.targets)
+
+
+def softmax_loss(
+    model: Model[Any], block: BlockVectors, batch: Batch, like_counts: Tensor
+) -> Tensor:
+    """Cross-entropy of the hidden likes under the served score, over a sample of the items.
+
+    Items are sampled by popularity, and their logits corrected for it. A user's visible items
+    are left out, as they are when serving. A hidden negative edge counts as beta of a like.
+    """
+    settings, visible, targets = model.settings, batch.visible, batch.targets
+    assert block.bias is not None
+    weights = targets.signed(block.bias.new_tensor(max(settings.beta or 0.0, 0.0)))
+    totals = targets.edges.row_sums(weights)
+    # Evaluation averages over users, so one with many targets must not count for many users.
+    factors = (visible.edges.degrees > 0) * totals.clamp_min(1).rsqrt()
+    factors = factors / (factors * totals).sum().clamp_min(1e-9)
+    weights = weights * factors.index_select(0, targets.edges.rows)
+
+    assert settings.temperature is not None
+    users, keys = block.user_vectors(visible) / settings.temperature, block.keys
+    bias = block.bias / settings.temperature
+    if settings.residual:
+        spectrum = visible_spectrum(visible)
+        users = torch.cat([users, model.spectrum_gain.exp() * spectrum.user_vectors(visible)], 1)
+        keys = torch.cat([keys, spectrum.keys], 1)
+    hits = (users * targets.edges.gather(weights, keys)).sum()
+    hits = hits + weights @ bias.index_select(0, targets.edges.columns)
+
+    chances = like_counts.pow(0.75)
+    chances = (chances * settings.negatives / chances.sum()).clamp_max(1)
+    is_sampled = torch.rand_like(chances) < chances
+    is_sampled[chances.argmax()] = True
+    sample = is_sampled.nonzero().squeeze(1)
+    seen = visible.edges.subset(is_sampled[visible.edges.columns].nonzero().squeeze(1))
+    seen = Edges(seen.rows, (is_sampled.cumsum(0) - 1)[seen.columns], seen.n_rows, len(sample))
+    hardness = settings.hardness
+    normalisers: Tensor = _LogNormalisers.apply(  # type: ignore[no-untyped-call]
+        users * hardness,
+        keys.index_select(0, sample),
+        bias.index_select(0, sample) * hardness - chances[sample].log(),
+        factors * totals / hardness,
+        seen,
+    )
+    return normalisers - hits
+
+
+class _LogNormalisers(torch.autograd.Function):
+    """`sum over u of weights[u] * logsumexp(users[u] . keys + bias)`, leaving out `seen`.
+
+    Value and gradients are made together, a few rows at a time, so that the logits stay in the
+    processor's cache and no users-by-items array is kept for the backward pass.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, users: Tensor, keys: Tensor, bias: Tensor, weights: Tensor, seen: Edges
+    ) -> Tensor:
+        rows = weights.nonzero().squeeze(1)
+        is_used = weights.index_select(0, seen.rows) > 0
+        cells = ((weights > 0).cumsum(0) - 1)[seen.rows[is_used]] * len(keys) + seen.columns[
+            is_used
+        ]
+        size = max(LOGITS_PER_CHUNK[users.device.type] // len(keys), 1)
+        starts = torch.arange(0, len(rows) + size, size, device=rows.device)
+        bounds = torch.searchsorted(cells // len(keys), starts).tolist()
+        total = users.new_zeros(())
+        for_users, for_keys, for_bias = (torch.zeros_like(t) for t in (users, keys, bias))
+        for number, chunk in enumerate(rows.split(size) if len(rows) else ()):
+            vectors, chunk_weights = users.index_select(0, chunk), weights.index_select(0, chunk)
+            logits = torch.addmm(bias, vectors, keys.T)
+            own = cells[bounds[number] : bounds[number + 1]] - number * size * len(keys)
+            logits.view(-1).index_fill_(0, own, -50.0)
+            shares = logits.softmax(1)
+            total += chunk_weights @ (logits.amax(1) - shares.amax(1).log())
+            for_users.index_copy_(0, chunk, (shares @ keys) * chunk_weights[:, None])
+            for_keys.addmm_(shares.T, vectors * chunk_weights[:, None])
+            for_bias += chunk_weights @ shares
+        ctx.save_for_backward(for_users, for_keys, for_bias)
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        return (*(gradients[0] * saved for saved in ctx.saved_tensors), None, None)
+
+
+def pairwise_loss(model: Model[Any], block: BlockVectors, targets: Feedback) -> Tensor:
+    """BPR against one random item per edge. A negative edge's score gap is scaled by beta."""
+    settings = model.settings
+    if not settings.beta:
+        targets = targets.likes
+    edges, users = targets.edges, block.user_vectors(targets)
+    others = Edges(edges.rows, _unmet_items(edges, edges), edges.n_rows, edges.n_columns)
+    gaps = edges.dots(users, block.keys) - others.dots(users, block.keys)
+    losses = functional.softplus(-gaps * torch.where(targets.is_like, 1.0, settings.beta or 0.0))
+    user_norms, item_norms = (
+        model.users.square().sum(1),
+        model.nodes[: model.n_items].square().sum(1),
+    )
+    norms = user_norms.index_select(0, edges.rows)
+    norms = (
+        norms
+        + item_norms.index_select(0, edges.columns)
+        + item_norms.index_select(0, others.columns)
+    )
+    return (losses + settings.l2 / 2 * norms).sum() / max(len(edges), 1)
+
+
+def click_loss(model: Ripple, batch: Batch) -> Tensor:
+    """Cross-entropy on each hidden like and one unmet item, with the candidate as the query."""
+    edges = batch.targets.likes.edges
+    rows = edges.rows.repeat(2)
+    items = torch.cat([edges.columns, _unmet_items(edges, batch.visible.edges)])
+    liked, unmet = model.click_logits(batch.visible, rows, items, batch.visible).view(2, len(edges))
+    losses = (functional.softplus(-liked) + functional.softplus(unmet)).sum() / max(len(rows), 1)
+    return losses + model.settings.l2 / 2 * model.nodes.square().sum()
+
+
+def _unmet_items(edges: Edges, met: Edges) -> Tensor:
+    """A random item for each edge, drawn once more if the edge's user has met it."""
+    items, spares = (torch.randint_like(edges.columns, edges.n_columns) for _ in range(2))
+    if not len(met):
+        return items
+    known = met.rows * met.n_columns + met.columns  # ascending: a user's items are sorted
+    drawn = edges.rows * met.n_columns + items
+    is_met = known[torch.searchsorted(known, drawn).clamp_max(len(known) - 1)] == drawn
+    return torch.where(is_met, spares, items)

@@ -1,0 +1,124 @@
+"""Judging a fitted model on its holdouts, for the manifest and the report."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from training.dataset import Holdout, Split
+from training.evaluation.panel import LEAST_SAMPLE, SAMPLE_WORK, Outcome, Panel, users_within
+from training.fitting.fitted import Fitted
+from training.report.alone import parts_alone
+from training.report.figures import FIGURES, Blocks, Clicks, Figures, TrainingCurve
+from training.report.measuring import Meter, click_figures
+from training.report.page import render_page
+from whyrec.arrays import Floats, Ints
+from whyrec.history import History
+from whyrec.lists.click import Calibration, click_features, sigmoid
+from whyrec.storage.bundle import REPORT
+from whyrec.storage.manifest import Manifest
+
+TEST_FILE_WORK = 4e12
+"""Users x items x width: up to here, every user of a test file is ranked."""
+MOST_TEST_USERS = 20_000
+MOST_SIDE_USERS = 3000
+"""For validation. Blocks and clicks get a quarter of the test users, up to as many."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The served lists and the popular ones, for the users of one holdout."""
+
+    panel: Panel
+    n_eligible: int
+    ours: Outcome
+    popular: Outcome
+
+
+@dataclass(frozen=True)
+class Assessment:
+    fitted: Fitted
+    split: Split
+    notes: list[str]
+    calibration: Calibration
+    trials: dict[Literal["valid", "test"], Trial]
+
+    @property
+    def headline(self) -> dict[str, dict[str, float]]:
+        figures: dict[str, dict[str, float]] = {}
+        for name, trial in self.trials.items():
+            figures |= {name: trial.ours.headline(), f"{name}_popularity": trial.popular.headline()}
+        return figures
+
+    def write(self, folder: Path, manifest: Manifest) -> None:
+        figures = self.figures(manifest)
+        (folder / FIGURES).write_text(figures.model_dump_json(indent=1), "utf-8")
+        (folder / REPORT).write_text(render_page(figures, manifest), "utf-8")
+
+    def meter(self, manifest: Manifest) -> Meter:
+        known, sampled = self.fitted.task.inventory, manifest.reading.get("negatives") == "sampled"
+        return Meter(known.item_ids, known.titles, known.hidden, sampled)
+
+    def figures(self, manifest: Manifest) -> Figures:
+        """On the test rows or, where there are none, on validation."""
+        curves = {
+            name: TrainingCurve(**{key: getattr(curve, key) for key in TrainingCurve.model_fields})
+            for name, curve in self.fitted.learned.curves.items()
+        }
+        if not self.trials:
+            return Figures(model=manifest.version, notes=self.notes, curves=curves)
+        name, trial = list(self.trials.items())[-1]
+        meter = self.meter(manifest)
+        n_side = min(max(len(trial.panel) // 4, LEAST_SAMPLE), MOST_SIDE_USERS)
+        return Figures(
+            model=manifest.version,
+            notes=self.notes,
+            ranking=meter.ranking(name, trial.ours, trial.popular, trial.n_eligible),
+            blocks=self._blocks(trial, meter, n_side),
+            click=self._clicks(self.split.test, n_side) if self.split.test else None,
+            curves=curves,
+        )
+
+    def _blocks(self, trial: Trial, meter: Meter, n_users: int) -> Blocks:
+        panel = trial.panel.first(min(n_users, users_within(SAMPLE_WORK / 4, self.fitted.scorer)))
+        outcomes = {"blend": trial.ours[: len(panel)]}
+        outcomes |= {name: panel.judge(scorer) for name, scorer in parts_alone(self.fitted)}
+        outcomes["popularity"] = trial.popular[: len(panel)]
+        rankers = {name: meter.quality(outcome) for name, outcome in outcomes.items()}
+        return Blocks(n_users=len(panel), rankers=rankers)
+
+    def _clicks(self, holdout: Holdout, n_users: int) -> Clicks | None:
+        calibration = self.calibration
+        scorer, ripples = self.fitted.scorer, self.fitted.learned.ripples
+
+        def predict(history: History, items: Ints) -> Floats:
+            return sigmoid(click_features(scorer, ripples, history, items) @ calibration.weights)
+
+        return click_figures(
+            predict,
+            holdout,
+            scorer,
+            self.fitted.task.inventory.n_users,
+            relative=bool(calibration.relative),
+            most_users=n_users,
+        )
+
+
+def assess(fitted: Fitted, split: Split, notes: list[str], calibration: Calibration) -> Assessment:
+    """Judge a model that has not learned from the split's holdouts."""
+    task, scorer = fitted.task, fitted.scorer
+    n_test_users = min(users_within(SAMPLE_WORK, scorer), MOST_TEST_USERS)
+    trials: dict[Literal["valid", "test"], Trial] = {}
+
+    def run(name: Literal["valid", "test"], holdout: Holdout | None, n_users: int) -> None:
+        if holdout is None or not holdout.targets.is_like.any():
+            return
+        everyone = Panel.of(holdout, task.inventory.n_users, task.inventory.hidden)
+        is_file = name == "test" and len(holdout.history) == len(split.refit or split.train)
+        is_whole = is_file and len(everyone) <= users_within(TEST_FILE_WORK, scorer)
+        panel = everyone if is_whole else everyone.first(n_users)
+        popular = panel.judge_popularity(task.rows, task.repeats)
+        trials[name] = Trial(panel, len(everyone), panel.judge(scorer), popular)
+
+    run("valid", split.valid, min(users_within(SAMPLE_WORK / 4, scorer), MOST_SIDE_USERS))
+    run("test", split.test, n_test_users)
+    return Assessment(fitted, split, notes, calibration, trials)

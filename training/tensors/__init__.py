@@ -1,0 +1,1 @@
+"""A task on the training device: feedback, facts and validation, over sparse edge operations."""
