@@ -72,6 +72,7 @@ def _words(relation: str) -> list[str]:
     return words
 
 
+@lru_cache(maxsize=4096)
 def phrase(relation: str, form: str, name: str) -> str:
     """`form` is a field of `Wording`, or `alike`: `inverse` right after the same relation."""
     if form == "alike":

@@ -1,20 +1,21 @@
 """Explains scores for one state of the catalogue."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from whyrec.arrays import Floats, Ints
+from whyrec.arrays import Flags, Floats, Ints
 from whyrec.explain.answer import Contribution, Explanation, Reason
 from whyrec.explain.links import Links
 from whyrec.explain.narration import Narrator
-from whyrec.explain.people import Fans
-from whyrec.explain.routes import RouteFinder
-from whyrec.explain.selection import choose_paths, starts_of
+from whyrec.explain.people import Fans, People
+from whyrec.explain.routes import Atlas, RouteFinder
+from whyrec.explain.selection import Starts, choose_paths
 from whyrec.explain.templates import Templates
 from whyrec.history import History
 from whyrec.items.catalogue import Catalogue
+from whyrec.score.ranking import top_k
 from whyrec.score.scoring import DISLIKE, Breakdown
 
 N_PATHS = 5
@@ -22,6 +23,18 @@ N_BECAUSE = 10
 FEEDBACK: tuple[Literal["like"], Literal["tried"], Literal["dislike"]] = "like", "tried", "dislike"
 NO_PATH = "There is no path from this history to the item."
 IDLE_PATHS = "These paths exist, but the items that they start from do not raise the score."
+
+
+class _Asker(NamedTuple):
+    """What the explanations for one user have in common."""
+
+    user_id: str | None
+    row: int | None
+    history: History
+    is_hidden: Flags
+    parts: Floats
+    """Each entry's part of the user's total weight: the attention of its feedback edge."""
+    starts: Starts
 
 
 class Explainer:
@@ -34,10 +47,10 @@ class Explainer:
         templates: Templates | None = None,
     ) -> None:
         self.catalogue = catalogue
-        self._links = Links(catalogue)
-        self._narrator = Narrator(catalogue, self._links, templates or Templates())
-        rows = map(catalogue.bundle.users.index, deleted_users)
-        self._deleted = np.array([row for row in rows if row is not None], np.intp)
+        links = Links(catalogue)
+        self._atlas = Atlas(links, catalogue.hidden)
+        self._narrator = Narrator(catalogue, links, templates or Templates())
+        self._people = People(catalogue.bundle, deleted_users)
         self._is_stored = all(block.stored for block in catalogue.scorer.blend.blocks)
 
     def warm_up(self) -> None:
@@ -48,11 +61,11 @@ class Explainer:
     def explain(
         self, user_id: str | None, history: History, item: int, n_paths: int = N_PATHS
     ) -> Explanation:
-        catalogue = self.catalogue
+        catalogue, asker = self.catalogue, self._asker(user_id, history)
         split = catalogue.scorer.breakdown(history, item)
-        because = self._because(history, split.contributions)
-        cited = sum(entry["contribution"] for entry in because)
-        reason, paths = self._reasons(user_id, history, self._parts(history), item, split, n_paths)
+        because = self._because(asker, split.contributions)
+        cited = sum([entry["contribution"] for entry in because])
+        reason, paths = self._reasons(asker, item, split, n_paths)
         answer: Explanation = {
             "user": user_id,
             "item": catalogue.item_id(item),
@@ -73,10 +86,10 @@ class Explainer:
         self, user_id: str | None, history: History, items: Iterable[int] | Ints
     ) -> list[Reason]:
         """For each item, the reason that `explain` gives first. There always is one."""
-        indices, parts = list(map(int, items)), self._parts(history)
+        indices, asker = list(map(int, items)), self._asker(user_id, history)
         splits = self.catalogue.scorer.breakdowns(history, indices)
         return [
-            self._reasons(user_id, history, parts, item, split, 1)[0]
+            self._reasons(asker, item, split, 1)[0]
             for item, split in zip(indices, splits, strict=True)
         ]
 
@@ -90,59 +103,49 @@ class Explainer:
             if reason["nodes"]:
                 entry["path"] = reason
 
-    def _parts(self, history: History) -> Floats:
-        """Each entry's part of the user's total weight: the attention of its feedback edge."""
-        weights = self.catalogue.scorer.weights(history) * (history.kinds != DISLIKE)
-        parts: Floats = weights / max(weights.sum(), 1e-12)
-        return parts
+    def _asker(self, user_id: str | None, history: History) -> _Asker:
+        catalogue = self.catalogue
+        row = None if user_id is None else catalogue.bundle.users.index(user_id)
+        is_hidden = catalogue.hidden.take(history.items)
+        weights = catalogue.scorer.weights(history) * (history.kinds != DISLIKE)
+        parts = weights / max(np.add.reduce(weights), 1e-12)
+        return _Asker(user_id, row, history, is_hidden, parts, Starts(history, is_hidden))
 
     def _reasons(
-        self,
-        user_id: str | None,
-        history: History,
-        parts: Floats,
-        item: int,
-        split: Breakdown,
-        n_paths: int,
+        self, asker: _Asker, item: int, split: Breakdown, n_paths: int
     ) -> tuple[Reason, list[Reason]]:
         """The reason to show, and the paths."""
-        hidden, fans = self.catalogue.hidden, self._fans(user_id, item)
+        user_id, row, history, _, parts, starts = asker
+        fans = Fans(self._people, item, row)
         # Stored blocks have no contributions, so the weight of feedback stands in for them.
-        starts = starts_of(history, parts if self._is_stored else split.contributions, item, hidden)
-        chosen = choose_paths(starts, RouteFinder(self._links, item, hidden), fans, n_paths)
-        paths = [
-            self._narrator.path(user_id, history, item, path, float(parts[path.start.position]))
-            for path in chosen
-        ]
+        ranked = starts.ranked(parts if self._is_stored else split.contributions, item)
+        chosen = choose_paths(ranked, RouteFinder(self._atlas, item), fans, n_paths)
+        paths = self._narrator.paths(user_id, history, parts, item, chosen)
         if paths and paths[0]["weight"] > 0:
             return paths[0], paths
-        closest = starts[0] if starts and starts[0].pull > 0 and not self._is_stored else None
+        closest = None if self._is_stored else next(starts.ranked(split.contributions, item), None)
         is_popular = split.shares["popularity"] > 0 and fans.count() > 0
         return self._narrator.without_path(history, closest, is_popular), paths
 
-    def _fans(self, user_id: str | None, item: int) -> Fans:
-        bundle, left_out = self.catalogue.bundle, self._deleted
-        if user_id is not None and (row := bundle.users.index(user_id)) is not None:
-            left_out = np.concatenate([left_out, [row]])
-        return Fans(bundle.likers, len(bundle.users), item, left_out)
-
-    def _because(self, history: History, contributions: Floats) -> list[Contribution]:
+    def _because(self, asker: _Asker, contributions: Floats) -> list[Contribution]:
         """The visible entries that move the score most, either way; the highest first."""
-        sizes = np.abs(contributions) * ~self.catalogue.hidden[history.items]
-        top = (-sizes).argsort(kind="stable")[:N_BECAUSE]
-        top = top[sizes[top] > 0]
+        sizes = np.abs(contributions)
+        sizes[asker.is_hidden] = -np.inf
+        top = top_k(sizes, N_BECAUSE).items
         entries = zip(
-            contributions[top].tolist(),
-            history.items[top].tolist(),
-            history.kinds[top].tolist(),
+            contributions.take(top).tolist(),
+            asker.history.items.take(top).tolist(),
+            asker.history.kinds.take(top).tolist(),
             strict=True,
         )
+        item_id, title = self.catalogue.item_id, self.catalogue.title
         return [
             {
-                "item": self.catalogue.item_id(item),
-                "title": self.catalogue.title(item),
+                "item": item_id(item),
+                "title": title(item),
                 "feedback": FEEDBACK[kind],
                 "contribution": contribution,
             }
             for contribution, item, kind in sorted(entries, reverse=True)
+            if contribution
         ]

@@ -6,10 +6,11 @@ numbers several times faster than NumPy does.
 
 from bisect import bisect_left
 from collections import Counter
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from operator import itemgetter
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -21,14 +22,23 @@ MAX_NEIGHBOURS = 256
 
 Key: TypeAlias = int | str
 """A node of the bundle's graph; `~i` for an added item i; or the name of a newer entity."""
+Edit: TypeAlias = dict[Key, list[str]]
+"""An item's live facts: its relations to each entity."""
+_UNEDITED: tuple[Edit | None, Edit | None] = None, None
 
 
-class Hop(NamedTuple):
-    head: Key
+@dataclass(slots=True)
+class Hop:
     tail: Key
     relation: str
     inverse: bool
     attention: float | None
+    lift: float
+    """The attention, over an even split between the head's edges. 1 where there is none."""
+
+
+def _hop(tail: Key, relation: str, inverse: bool, attention: float | None, degree: int) -> Hop:
+    return Hop(tail, relation, inverse, attention, 1 if attention is None else attention * degree)
 
 
 class _Trained:
@@ -50,7 +60,9 @@ class _Trained:
         """By relation, the mean number of its edges at an item that has any."""
         graph, n_relations = self.graph, max(len(self.relation_names), 1)
         own = slice(graph.offsets[self.n_items])
-        pairs = np.unique(graph.heads()[own] * n_relations + graph.relations[own])
+        owners = np.arange(self.n_items).repeat(np.diff(graph.offsets[: self.n_items + 1]))
+        pairs = np.sort(owners * n_relations + graph.relations[own])
+        pairs = pairs[np.diff(pairs, prepend=-1) != 0]  # Many times faster than np.unique.
         n_edges = np.bincount(graph.relations[own])
         means = n_edges / np.maximum(np.bincount(pairs % n_relations), 1)
         return dict(zip(self.relation_names, means.tolist(), strict=False))
@@ -98,7 +110,7 @@ class Links:
         self.has_chains = self._trained.has_chains
         self.usual_crowds = self._trained.usual_crowds
         self._live_facts = catalogue.live_facts
-        self._edits: dict[int, dict[Key, list[str]]] = {}
+        self._edits: dict[int, Edit] = {}
 
     def key(self, item: int) -> int:
         return item if item < self._trained.n_items else ~item
@@ -128,36 +140,40 @@ class Links:
         first, last = self._span(node)
         if entities_only:
             first = bisect_left(self._trained.tails, self._trained.n_items, first, last)
-        return [*self._trained.tails_between(first, last), *(self._edit(node) or ())]
+        nodes = [*self._trained.tails_between(first, last), *(self._edit(node) or ())]
+        return nodes if entities_only else list(dict.fromkeys(nodes))
 
     def hops(self, head: Key, tail: Key) -> list[Hop]:
         """Every edge from one node to another."""
-        trained, found = self._trained, []
+        trained = self._trained
+        first, last = self._span(head)
+        degree, edits = last - first, _UNEDITED
+        if self._live_facts:
+            degree, edits = self.degree(head), (self._edit(head), self._edit(tail))
+        found = []
         attention: float | None
-        edits = self._edit(head), self._edit(tail)
         if isinstance(tail, int):
-            first, last = self._span(head)
             edge = bisect_left(trained.tails, tail, first, last)
             while edge < last and trained.tails[edge] == tail:
                 inverse = bool(trained.inverse[edge])
                 if edits[inverse] is None:
                     relation = trained.relation_names[trained.relations[edge]]
                     attention = None if trained.attention is None else trained.attention[edge]
-                    found.append(Hop(head, tail, relation, inverse, attention))
+                    found.append(_hop(tail, relation, inverse, attention, degree))
                 edge += 1
-        for inverse, edit, entity in (False, edits[0], tail), (True, edits[1], head):
-            for relation in edit.get(entity, ()) if edit else ():
-                means = trained.mean_attention
-                attention = means.get((relation, inverse), means.get((None, inverse)))
-                found.append(Hop(head, tail, relation, inverse, attention))
+        if self._live_facts:
+            for inverse, edit, entity in (False, edits[0], tail), (True, edits[1], head):
+                for relation in edit.get(entity, ()) if edit else ():
+                    means = trained.mean_attention
+                    attention = means.get((relation, inverse), means.get((None, inverse)))
+                    found.append(_hop(tail, relation, inverse, attention, degree))
         return found
 
     def facts(self, item: int) -> tuple[list[Key], list[str]]:
         """The far end and the relation of an item's edges: a bounded number of them."""
         first, last = self._span(item)
         if self._edit(item) is not None or last - first > MAX_NEIGHBOURS:
-            nodes = dict.fromkeys(self.neighbours(item))
-            hops = [hop for node in nodes for hop in self.hops(item, node)]
+            hops = [hop for node in self.neighbours(item) for hop in self.hops(item, node)]
             return [hop.tail for hop in hops], [hop.relation for hop in hops]
         trained = self._trained
         relations = map(trained.relation_names.__getitem__, trained.relations[first:last])
@@ -168,12 +184,11 @@ class Links:
             return 0, 0
         return self._trained.offsets[node], self._trained.offsets[node + 1]
 
-    def _edit(self, node: Key) -> dict[Key, list[str]] | None:
-        """For an item with live facts, its relations to each entity. Otherwise None."""
+    def _edit(self, node: Key) -> Edit | None:
         if not self._live_facts or (item := self.item(node)) not in self._live_facts:
             return None
         if item not in self._edits:
-            edit: dict[Key, list[str]] = {}
+            edit: Edit = {}
             for relation, name in self._live_facts[item]:
                 row = self._catalogue.bundle.entities.index(name)
                 tail = name if row is None else self._trained.n_items + row

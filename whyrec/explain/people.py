@@ -1,20 +1,37 @@
 """How many other people liked two items. Only counts leave this module, and never small ones."""
 
-from functools import cached_property
+from collections.abc import Iterable
 
 import numpy as np
 
-from whyrec.arrays import Flags, Ints
-from whyrec.history import Likers
+from whyrec.storage.bundle import Bundle
 
 MIN_PEOPLE = 3
 
 
-class Fans:
-    """The trained users who liked one item, less those in `left_out`."""
+class People:
+    """The trained users who may be counted: all but the deleted ones."""
 
-    def __init__(self, likers: Likers, n_users: int, item: int, left_out: Ints) -> None:
-        self._likers, self._n_users, self._item, self._left_out = likers, n_users, item, left_out
+    def __init__(self, bundle: Bundle, deleted_users: Iterable[str]) -> None:
+        self.users, self.likers = bundle.users, bundle.likers.users
+        self.offsets = bundle.likers.offsets.data
+        self.n_items = len(self.offsets) - 1
+        rows = map(self.users.index, deleted_users)
+        self.deleted = np.array([row for row in rows if row is not None], np.intp)
+
+
+class Fans:
+    """The people who liked one item, less the user in the row `asker`."""
+
+    def __init__(self, people: People, item: int, asker: int | None) -> None:
+        self._people, self._item = people, item
+        self._is_fan = np.zeros(len(people.users), bool)
+        if item < people.n_items:
+            self._is_fan.put(people.likers[people.offsets[item] : people.offsets[item + 1]], True)
+        if len(people.deleted):
+            self._is_fan[people.deleted] = False
+        if asker is not None:
+            self._is_fan[asker] = False
 
     def count(self) -> int:
         """How many there are, or 0 if they are too few to mention."""
@@ -22,14 +39,9 @@ class Fans:
 
     def who_liked(self, item: int) -> int:
         """How many of them liked another item too, or 0 if they are too few to mention."""
-        if max(item, self._item) >= len(self._likers.offsets) - 1:
+        people = self._people
+        if item >= people.n_items:
             return 0
-        count = int(np.count_nonzero(self._is_fan.take(self._likers[item])))
+        likers = people.likers[people.offsets[item] : people.offsets[item + 1]]
+        count = int(np.count_nonzero(self._is_fan.take(likers)))
         return count if count >= MIN_PEOPLE else 0
-
-    @cached_property
-    def _is_fan(self) -> Flags:
-        flags = np.zeros(self._n_users, bool)
-        flags[self._likers[self._item]] = True
-        flags[self._left_out] = False
-        return flags
