@@ -1,15 +1,24 @@
 """The `whyrec` command: gathers the commands and turns errors into exit codes."""
 
+import atexit
+import gc
 import importlib
+import os
 import re
 import sys
+from collections.abc import Sequence
 
 import typer
 
 from whyrec.errors import WhyrecError
 
-COMMANDS = "demo check train evaluate tune serve recommend explain export versions"
+COMMANDS = (
+    *("demo", "check", "train", "evaluate", "tune"),
+    *("serve", "recommend", "explain", "export", "versions"),
+)
 """Each is a module of `whyrec.commands`. The help lists them in this order."""
+BRIEF_COMMANDS = {"--help", "recommend", "explain", "versions"}
+"""Starting and stopping Python is most of their time."""
 TRAINING_PACKAGES = {
     "charset_normalizer",
     "fastexcel",
@@ -24,7 +33,7 @@ TRAINING_PACKAGES = {
 }
 
 
-def build_cli() -> typer.Typer:
+def build_cli(commands: Sequence[str] = COMMANDS) -> typer.Typer:
     cli = typer.Typer(
         help="Train and serve recommendations that can say why.",
         no_args_is_help=True,
@@ -32,7 +41,7 @@ def build_cli() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for name in COMMANDS.split():
+    for name in commands:
         cli.add_typer(importlib.import_module(f"whyrec.commands.{name}").app)
     return cli
 
@@ -41,8 +50,14 @@ def main() -> None:
     # Python passes bytes that are not text as lone surrogates, which no output can hold.
     if bad := [argument for argument in sys.argv[1:] if re.search("[\udc80-\udcff]", argument)]:
         sys.exit(f"Error: the argument {bad[0]!a} is not valid UTF-8.")
+    command = sys.argv[1] if len(sys.argv) > 1 else "--help"
+    if command in BRIEF_COMMANDS:
+        gc.disable()
+        atexit.register(gc.freeze)  # Python collects on its way out, even when told not to.
+        # Pydantic looks for plugins in the metadata of every installed package.
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     try:
-        build_cli()()
+        build_cli([command] if command in COMMANDS else COMMANDS)()
     except (WhyrecError, OSError) as error:
         sys.exit(f"Error: {error}")
     except ModuleNotFoundError as error:

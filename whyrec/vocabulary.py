@@ -4,10 +4,13 @@ from functools import cached_property
 
 
 class Vocabulary:
-    """Ids exactly as spelled. An id's index is its position in `ids`."""
+    """Ids exactly as spelled. An id's index is its position in `ids`.
 
-    def __init__(self, ids: list[str]) -> None:
-        self.ids = ids
+    The first `n_scans` look-ups scan the list, each for a small part of what indexing it costs.
+    """
+
+    def __init__(self, ids: list[str], n_scans: int = 0) -> None:
+        self.ids, self._n_scans = ids, n_scans
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -16,7 +19,13 @@ class Vocabulary:
         return self.ids[index]
 
     def index(self, id_: str) -> int | None:
-        return self._indices.get(id_)
+        if self._n_scans <= 0:
+            return self._indices.get(id_)
+        self._n_scans -= 1
+        try:
+            return self.ids.index(id_)
+        except ValueError:
+            return None
 
     @cached_property
     def _indices(self) -> dict[str, int]:

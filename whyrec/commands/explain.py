@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from whyrec import remote
+
 app = typer.Typer()
 
 
@@ -23,15 +25,12 @@ def explain(
 ) -> None:
     """Show why an item is recommended to a user."""
     import orjson
-    from rich.console import Console
 
-    from whyrec import remote
     from whyrec.explain import Explainer, load_templates
-    from whyrec.explain.tree import render
     from whyrec.live.offline import LiveView
 
     wording = load_templates(templates)
-    with remote.for_reading(artifacts) as folder, LiveView(folder) as view:
+    with remote.for_reading(artifacts) as folder, LiveView(folder, for_one_answer=True) as view:
         index, history = view.catalogue.require(item), view.history(user)
         answer = Explainer(view.catalogue, view.deleted, wording).explain(
             user, history, index, paths
@@ -41,4 +40,6 @@ def explain(
     if as_json:
         typer.echo(orjson.dumps(answer, option=orjson.OPT_INDENT_2))
     else:
-        Console(highlight=False, markup=False, emoji=False).print(render(answer))
+        from whyrec.explain.tree import print_tree  # Rich's console is slow to import.
+
+        print_tree(answer)

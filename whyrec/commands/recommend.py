@@ -52,7 +52,7 @@ def recommend(
     options = ListOptions(
         k, offset, tuple(exclude or ()), tuple(filters or ()), include_seen, diversity
     )
-    with remote.for_reading(artifacts) as folder, LiveView(folder) as view:
+    with remote.for_reading(artifacts) as folder, LiveView(folder, for_one_answer=True) as view:
         recommender, history = Recommender(view.catalogue), view.history(user)
         ranked = recommender.recommend(history, options)
         answer = list_answer(recommender, user, history, options, ranked)

@@ -1,6 +1,6 @@
 """An explanation as text for a terminal."""
 
-from rich.console import Group, RenderableType
+from rich.console import Console, Group
 from rich.text import Text
 from rich.tree import Tree
 
@@ -23,7 +23,7 @@ def _add_path(branch: Tree, path: Reason) -> None:
         branch = branch.add(step)
 
 
-def render(answer: Explanation) -> RenderableType:
+def print_tree(answer: Explanation) -> None:
     paths = Tree("Paths")
     if "note" in answer:
         paths.add(answer["note"])
@@ -40,4 +40,5 @@ def render(answer: Explanation) -> RenderableType:
         shares.add(f"{share:+.3f}  {model}")
     name = answer["title"] or answer["item"]
     heading = _text(f"{name} for user {answer['user']}: score {answer['score']:.3f}", "bold")
-    return Group(heading, _text(answer["reason"]), "", paths, "", because, "", shares)
+    console = Console(highlight=False, markup=False, emoji=False)
+    console.print(Group(heading, _text(answer["reason"]), "", paths, "", because, "", shares))

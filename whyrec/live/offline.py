@@ -16,9 +16,9 @@ from whyrec.storage.versions import open_current
 class LiveView(ExitStack):
     """Use it in a `with` block. It writes nothing."""
 
-    def __init__(self, artifacts: Path) -> None:
+    def __init__(self, artifacts: Path, *, for_one_answer: bool = False) -> None:
         super().__init__()
-        bundle = open_current(artifacts)
+        bundle = open_current(artifacts, for_one_answer=for_one_answer)
         self._position = Position.of(bundle.manifest)
         self._store, self._archive = open_store(artifacts), Archive(artifacts)
         self.callback(self._store.close)

@@ -4,7 +4,7 @@ A *part* is a dataclass of arrays, stored as one `<part>.<field>.npy` per field 
 memory-mapped, so that workers share it. A list of texts is one JSON file. Nothing is pickled.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Part = TypeVar("Part", bound="DataclassInstance")
 REPORT = "report.html"
+SCANS_FOR_ONE_ANSWER = 8
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,20 @@ def write_texts(folder: Path, name: str, texts: Sequence[str | None]) -> None:
 
 
 class Bundle:
-    """Opens a version folder. Each part is read when it is first used."""
+    """Opens a version folder. Each part is read when it is first used.
 
-    def __init__(self, folder: Path, *, verify: bool = True) -> None:
+    Every file is verified at once. With `for_one_answer`, arrays are verified as they are opened,
+    so those that the answer does not need are never read, and ids are found without an index.
+    """
+
+    def __init__(self, folder: Path, *, verify: bool = True, for_one_answer: bool = False) -> None:
         self.folder = folder
         self.manifest = read_manifest(folder)
-        if verify:
-            verify_files(folder, self.manifest)
+        self._n_scans = SCANS_FOR_ONE_ANSWER if for_one_answer else 0
+        self._unverified = set(self.manifest.checksums) if verify else set()
+        self._verify(
+            name for name in self.manifest.checksums if not (for_one_answer and ".npy" in name)
+        )
 
     @property
     def version(self) -> str:
@@ -60,6 +68,7 @@ class Bundle:
 
     def part(self, name: str, kind: type[Part]) -> Part:
         files = {field.name: f"{name}.{field.name}.npy" for field in fields(kind)}
+        self._verify(files.values())
         return kind(
             **{
                 # A plain view of the map: indexing a np.memmap is several times slower.
@@ -112,4 +121,9 @@ class Bundle:
         return Scorer(self.manifest.blend, self.part("vectors", ItemVectors))
 
     def _vocabulary(self, name: str) -> Vocabulary:
-        return Vocabulary(orjson.loads((self.folder / f"{name}.json").read_bytes()))
+        return Vocabulary(orjson.loads((self.folder / f"{name}.json").read_bytes()), self._n_scans)
+
+    def _verify(self, names: Iterable[str]) -> None:
+        due = [name for name in names if name in self._unverified]
+        verify_files(self.folder, self.manifest, due)
+        self._unverified.difference_update(due)

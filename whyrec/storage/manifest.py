@@ -1,5 +1,6 @@
 """`manifest.json`: what a bundle is, how it was made, and the checksum of each of its files."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -70,23 +71,24 @@ def read_manifest(folder: Path) -> Manifest:
                 f"{FORMAT_VERSION}. Upgrade whyrec."
             )
         if fields.pop("own_checksum") != _own_checksum(fields):
-            raise damaged(path, "it was changed after training")
+            raise _damaged(path, "it was changed after training")
         return Manifest.model_validate(fields)
     except FileNotFoundError:
-        raise damaged(path, "it is missing") from None
+        raise _damaged(path, "it is missing") from None
     except (orjson.JSONDecodeError, KeyError, TypeError, ValidationError):
-        raise damaged(path, "it is not a whyrec manifest") from None
+        raise _damaged(path, "it is not a whyrec manifest") from None
 
 
-def verify_files(folder: Path, manifest: Manifest) -> None:
-    for name, checksum in manifest.checksums.items():
+def verify_files(folder: Path, manifest: Manifest, names: Iterable[str] | None = None) -> None:
+    """Check some of a bundle's files, or by default all of them."""
+    for name in manifest.checksums if names is None else names:
         if not (folder / name).is_file():
-            raise damaged(folder / name, "it is missing")
-        if _checksum(folder / name) != checksum:
-            raise damaged(folder / name, "its checksum does not match the manifest")
+            raise _damaged(folder / name, "it is missing")
+        if _checksum(folder / name) != manifest.checksums[name]:
+            raise _damaged(folder / name, "its checksum does not match the manifest")
 
 
-def damaged(path: Path, reason: str) -> BundleError:
+def _damaged(path: Path, reason: str) -> BundleError:
     return BundleError(
         f"The model is damaged at {path}: {reason}. "
         "Train again, or go back to an earlier model with `whyrec versions use`."

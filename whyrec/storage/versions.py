@@ -10,17 +10,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from whyrec.errors import BundleError, TrainingError
-from whyrec.storage.bundle import Bundle
-from whyrec.storage.manifest import Manifest, read_manifest
+from whyrec.storage.manifest import Manifest, read_manifest, verify_files
+
+if TYPE_CHECKING:
+    from whyrec.storage.bundle import Bundle
 
 POINTER = "CURRENT"
 MIN_DATA_SHARE = 0.5
+"""A model trained on less of the current one's interactions than this fails the sanity gate."""
 MIN_SHARE_OF_POPULAR = 0.95
 """Where popularity is all there is to learn, chance puts a sound model a little below it."""
-"""A model trained on less of the current one's interactions than this fails the sanity gate."""
 STALE_SECONDS = 6 * 3600
 """A partial folder that is untouched for this long belongs to no running job."""
 _VERSION_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
@@ -50,8 +52,11 @@ def current_version(artifacts: Path) -> str:
     return version
 
 
-def open_current(artifacts: Path) -> Bundle:
-    return Bundle(version_folder(artifacts, current_version(artifacts)))
+def open_current(artifacts: Path, *, for_one_answer: bool = False) -> "Bundle":
+    from whyrec.storage.bundle import Bundle  # With it NumPy, which managing versions does without.
+
+    folder = version_folder(artifacts, current_version(artifacts))
+    return Bundle(folder, for_one_answer=for_one_answer)
 
 
 @contextmanager
@@ -119,7 +124,9 @@ def use(artifacts: Path, version: str) -> None:
         raise BundleError(
             f"There is no version {version!r} in {artifacts}. The latest: {', '.join(known[-5:])}."
         )
-    switch_to(artifacts, Bundle(version_folder(artifacts, version)).folder.name)
+    folder = version_folder(artifacts, version)
+    verify_files(folder, read_manifest(folder))
+    switch_to(artifacts, version)
 
 
 def prune(artifacts: Path, keep: int) -> list[str]:
