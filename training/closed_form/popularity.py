@@ -23,7 +23,7 @@ def popularity_columns(
     whose counts are those that their facts predict.
     """
     feedback, likes = task.feedback, task.feedback.likes
-    mean_length = len(likes.edges) / max(int((likes.edges.degrees > 0).sum()), 1)
+    mean_length = len(likes.edges) / max(len(likes.edges.filled_rows), 1)
     counts = {
         "likes": likes.item_counts,
         "reach": likes.edges.column_sums(likes.edges.shares(likes.weights)) * mean_length,

@@ -60,7 +60,7 @@ def _factorise(
     feedback: Feedback, facts: Edges | None, settings: SpectrumSettings, rank: int
 ) -> Factors:
     edges = feedback.edges
-    values = feedback.signed(feedback.weights.new_tensor(settings.negative_weight))
+    values = feedback.signed(feedback.weights.new_full((), settings.negative_weight))
     if facts and settings.fact_weight:
         rows = torch.cat([edges.rows, facts.rows + edges.n_rows])
         columns = torch.cat([edges.columns, facts.columns])
@@ -79,7 +79,7 @@ def spectrum_block(factors: Factors, settings: SpectrumSettings) -> BlockVectors
         vectors * factors.degrees**-settings.item_exponent * (squares / (squares + knee + 1e-9))
     )
     keys = vectors * factors.degrees ** (settings.key_exponent * settings.item_exponent)
-    return BlockVectors(keys, history, keys.new_tensor(settings.tried_weight))
+    return BlockVectors(keys, history, keys.new_full((), settings.tried_weight))
 
 
 def choose_spectrum(task: Task, given: SpectrumSettings) -> SpectrumSettings:

@@ -5,12 +5,15 @@ then fitted so that the held-out likes among them come first. They may vary with
 history, and each part's keys may be tilted toward or away from popular items.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import torch
+from scipy import optimize
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from training.closed_form.neighbours import Neighbours
 from training.closed_form.popularity import list_quality
@@ -28,6 +31,7 @@ LEAST_WEIGHT = 0.03
 BLEND_USERS = 8000
 LEAST_USERS = 20
 PRIOR = 0.2
+N_ITERATIONS = 40
 
 
 @dataclass(frozen=True)
@@ -65,19 +69,29 @@ class Weights:
         """Each term's factor for each item: from `[...]` to `[n_terms, ...]`."""
         return (self.tilts.view(-1, *[1] * renown.dim()) * renown).exp()
 
+    def of_terms(self, mix: Tensor) -> Tensor:
+        """Each user's weight for each term: from `[n, n_knots]` to `[n, n_terms]`."""
+        return torch.cat([mix @ self.blocks, mix @ self.neighbours * self.tables], 1)
+
     def scores(self, candidates: "Candidates") -> Tensor:
-        mix = candidates.mix
-        weights = torch.cat([mix @ self.blocks, mix @ self.neighbours * self.tables], 1)
-        terms = candidates.terms + self.tried * candidates.tried_terms
-        tilted = terms * self.item_factors(candidates.renown)
-        popular = (mix @ self.popularity).T[:, :, None] * candidates.popularity
-        return (weights.T[:, :, None] * tilted).sum(0) + popular.sum(0)
+        # A term at a time, so that the arrays stay in the processor's cache.
+        scores = ((candidates.mix @ self.popularity)[:, None] @ candidates.popularity).squeeze(1)
+        tried = dict(enumerate(candidates.tried_terms, self.blocks.shape[1]))
+        weights = self.of_terms(candidates.mix).T[:, :, None]
+        for number, (term, weight, tilt) in enumerate(
+            zip(candidates.terms, weights, self.tilts, strict=True)
+        ):
+            if number in tried:
+                term = term + self.tried * tried[number]
+            scores = scores + weight * (term * (tilt * candidates.renown).exp())
+        return scores
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """For n users and c items each: `terms` and `tried_terms: [n_terms, n, c]`, `popularity:
-    [n_columns, n, c]`, `mix: [n, n_knots]`, and `items` and `renown: [n, c]`."""
+    """For n users and c items each: `terms: [n_terms, n, c]`, `popularity: [n, n_columns, c]`,
+    `mix: [n, n_knots]`, and `items` and `renown: [n, c]`. `tried_terms: [n_tables, n, c]` has
+    what tried items add through each table of neighbours, and is empty if there are none."""
 
     items: Tensor
     terms: Tensor
@@ -92,19 +106,17 @@ def best_candidates(parts: Parts, weights: Weights, validation: Validation, k: i
     history, n_blocks = validation.history, len(parts.blocks)
     mixes = np.array([knot_mix(max(n, 1))[1:] for n in range(LENGTH_KNOTS[-1] + 1)], np.float32)
     mix = parts.renown.new_tensor(mixes)[history.edges.degrees.clamp_max(LENGTH_KNOTS[-1])]
-    term_weights = torch.cat([mix @ weights.blocks, mix @ weights.neighbours * weights.tables], 1)
+    term_weights = weights.of_terms(mix)
     tilts = weights.item_factors(parts.renown)
     users = [block.user_vectors(history) for block in parts.blocks.values()]
     popularity = torch.stack(list(parts.popularity.values()))
-    found = []
+    found, has_tried = [], not history.is_like.all()
     for rows in validation.chunks():
         own = history.of_rows(torch.arange(rows.start, rows.stop, device=mix.device))
         terms = [u[rows] @ b.keys.T for u, b in zip(users, parts.blocks.values(), strict=True)]
         terms += [_boosts(table, own, own.is_like) for table in parts.neighbours.values()]
         tried = [
-            _boosts(table, own, ~own.is_like)
-            for table in parts.neighbours.values()
-            if not own.is_like.all()
+            _boosts(table, own, ~own.is_like) for table in parts.neighbours.values() if has_tried
         ]
         scores = mix[rows] @ weights.popularity @ popularity
         for number, term in enumerate(terms):
@@ -112,17 +124,15 @@ def best_candidates(parts: Parts, weights: Weights, validation: Validation, k: i
                 term = term + weights.tried * tried[number - n_blocks]
             scores.addcmul_(term * tilts[number], term_weights[rows, number, None])
         items = validation.best_items(scores, rows, k)
-        picked = torch.stack([term.gather(1, items.clamp_min(0)) for term in terms])
-        picked_tried = torch.zeros_like(picked)
-        for number, term in enumerate(tried, n_blocks):
-            picked_tried[number] = term.gather(1, items.clamp_min(0))
-        found.append((items, picked, picked_tried))
-    items = torch.cat([chunk[0] for chunk in found])
+        places = items.clamp_min(0)
+        found.append((items, torch.stack([term.gather(1, places) for term in (*terms, *tried)])))
+    items = torch.cat([items for items, _ in found])
+    picked = torch.cat([picked for _, picked in found], 1)
     return Candidates(
         items,
-        torch.cat([chunk[1] for chunk in found], 1),
-        torch.cat([chunk[2] for chunk in found], 1),
-        popularity[:, items],
+        picked[: parts.n_terms],
+        picked[parts.n_terms :],
+        popularity[:, items].transpose(0, 1),
         parts.renown[items],
         mix,
     )
@@ -136,7 +146,7 @@ def _boosts(table: Neighbours, history: Feedback, keep: Tensor) -> Tensor:
 
 def even_weights(parts: Parts, history: Feedback) -> Weights:
     """Weights under which each block spreads a user's best items equally. Needs no validation."""
-    rows = history.edges.degrees.nonzero().squeeze(1)
+    rows = history.edges.filled_rows
     history = history.of_rows(rows[:: max(len(rows) // 128, 1)][:128])
     terms = [b.user_vectors(history) @ b.keys.T for b in parts.blocks.values()]
     terms += [_boosts(table, history, history.is_like) for table in parts.neighbours.values()]
@@ -168,7 +178,7 @@ def fit_weights(
         candidates.items[rows],
         candidates.terms[:, rows],
         candidates.tried_terms[:, rows],
-        candidates.popularity[:, rows],
+        candidates.popularity[rows],
         candidates.renown[rows],
         candidates.mix[rows],
     )
@@ -195,21 +205,37 @@ def fit_weights(
             0.2 * moves["tilts"] * settings.popularity,
         )
 
-    optimizer = torch.optim.LBFGS(
-        [free_level, *free.values()], max_iter=40, line_search_fn="strong_wolfe"
-    )
-
     def loss() -> Tensor:
-        optimizer.zero_grad()
         scores = current().scores(candidates) + missing
         distance = torch.cat([value.flatten() for value in free.values()]).square().sum()
-        total = PRIOR * distance / max(len(rows), 1) - (hits * scores.log_softmax(1)).sum()
-        total.backward()
-        return total
+        return PRIOR * distance / max(len(rows), 1) - (hits * scores.log_softmax(1)).sum()
 
-    optimizer.step(loss)
+    _minimise(loss, [free_level, *free.values()])
     with torch.no_grad():
         return current()
+
+
+def _minimise(loss: Callable[[], Tensor], parameters: list[Tensor]) -> None:
+    """By SciPy's L-BFGS, since torch's imports the compiler, which takes longer than the fit."""
+
+    def move_to(point: Floats) -> None:
+        vector_to_parameters(parameters[0].new_tensor(point), parameters)
+
+    def value_and_slope(point: Floats) -> tuple[float, Floats]:
+        move_to(point)
+        value = loss()
+        slopes = torch.autograd.grad(value, parameters, materialize_grads=True)
+        return value.item(), torch.cat([slope.flatten() for slope in slopes]).double().cpu().numpy()
+
+    start = parameters_to_vector(parameters).detach().double().cpu().numpy()
+    found = optimize.minimize(
+        value_and_slope,
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        options={"maxiter": N_ITERATIONS, "maxcor": N_ITERATIONS, "ftol": 1e-7, "gtol": 1e-7},
+    )
+    move_to(found.x)
 
 
 def _bounded(value: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -18,6 +18,7 @@ from whyrec.score.blend import Fade
 DAY = 86_400
 HISTORY_HALF_LIVES = [120, 1800, DAY / 4, 3 * DAY, 30 * DAY, 180 * DAY, 1000 * DAY]
 FADE_FLOORS = [0.1, 0.25]
+LEAST_FADE_GAIN = 1.005
 POPULARITY_HALF_LIVES = [DAY / 4, DAY, 3 * DAY, 10 * DAY, 30 * DAY, 120 * DAY, 500 * DAY]
 TEMPERATURES = [0.06, 0.08, 0.11, 0.15, 0.2, 0.27]
 PILOT_SHARE = 1 / 3
@@ -107,11 +108,7 @@ def _choose_fading(task: Task, choices: Choices) -> Choices:
     )
     spectrum = choices.settings.spectrum
     block = spectrum_block(factorise(task, spectrum), spectrum)
-
-    def quality(fade: Fade | None) -> float:
-        validation = replace(task, fade=fade).validation
-        assert validation is not None
-        return validation.for_search().judge(block) * (1 if fade else 1.005)
-
     fades = [Fade(half_life_seconds=s, floor=f) for s in HISTORY_HALF_LIVES for f in FADE_FLOORS]
-    return Choices(choices.settings, max([None, *fades], key=quality), half_life)
+    unfaded, *faded = (each.judge(block) for each in task.under_fades(users, [None, *fades]))
+    is_better = max(faded) > LEAST_FADE_GAIN * unfaded
+    return Choices(choices.settings, fades[np.argmax(faded)] if is_better else None, half_life)

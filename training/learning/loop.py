@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from training.learning.adam import Adam
 from training.learning.checkpoints import Checkpoint
 from training.learning.team import Team
 from training.models.base import Model
@@ -46,13 +47,17 @@ class Run:
 
 
 def seed_torch(*numbers: int) -> None:
-    torch.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
+    # Not torch.manual_seed, which records a stack trace for each kind of device that is absent.
+    seed = int(np.random.SeedSequence(numbers).generate_state(1)[0])
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed(seed)
 
 
 def fit(model: Model[Any], feedback: Feedback, validation: Validation | None, run: Run) -> Curve:
     """Train until the epochs or the patience run out, and leave the model at its best check."""
     settings, team = model.settings, run.team
-    optimizer = torch.optim.Adam(model.parameter_groups(), betas=(0.9, settings.beta2), fused=True)
+    optimizer = Adam(model.parameter_groups(), settings.beta2)
     state = team.from_leader(run.checkpoint.load() if run.checkpoint else None)
     curve, best, epoch = Curve(), None, 0
     if state is not None:
@@ -92,24 +97,23 @@ def fit(model: Model[Any], feedback: Feedback, validation: Validation | None, ru
     return curve
 
 
-def _count_batches(model: Model[Any], feedback: Feedback) -> int:
-    settings: ModelSettings = model.settings
+def _count_batches(settings: ModelSettings, feedback: Feedback) -> int:
     assert settings.step_edges is not None
-    n_users = int((feedback.edges.degrees > 0).sum())
+    n_users = len(feedback.edges.filled_rows)
     if settings.batch_users is not None:
         return math.ceil(n_users / settings.batch_users)
     return min(math.ceil(len(feedback.edges) / settings.step_edges), n_users)
 
 
 def _train_epoch(
-    model: Model[Any], optimizer: torch.optim.Adam, feedback: Feedback, run: Run, epoch: int
+    model: Model[Any], optimizer: Adam, feedback: Feedback, run: Run, epoch: int
 ) -> float:
     """Each step takes one batch of users per rank. Seeds depend on the epoch alone, so a resumed
     run repeats what the killed one would have done."""
     settings, team = model.settings, run.team
     seed_torch(run.seed, epoch)
-    users = feedback.edges.degrees.nonzero().squeeze(1)
-    n_steps = math.ceil(_count_batches(model, feedback) / team.size)
+    users = feedback.edges.filled_rows
+    n_steps = math.ceil(_count_batches(settings, feedback) / team.size)
     batches = users[torch.randperm(len(users), device=users.device)].tensor_split(
         n_steps * team.size
     )
@@ -119,16 +123,13 @@ def _train_epoch(
     for step, rows in enumerate(batches[team.rank :: team.size]):
         done = (epoch + step / n_steps) / settings.epochs
         pace = (1 + math.cos(math.pi * done)) / 2 if settings.schedule == "cosine" else 1.0
-        for group in optimizer.param_groups:
-            group["lr"] = group["full_lr"] * pace * math.sqrt(team.size)
         batch = take_batch(feedback, rows.sort().values, settings.hidden_share)
         loss = ranking_loss(model, batch, feedback.likes.item_counts)
-        optimizer.zero_grad()
         (loss + model.side_loss()).backward()
         losses.append(loss.detach())
         if team.size > 1:
             team.average([*(_gradient(parameter) for parameter in model.parameters()), losses[-1]])
-        optimizer.step()
+        optimizer.step(pace * math.sqrt(team.size))
     mean = float(torch.stack(losses).mean())
     if not math.isfinite(mean + float(model.nodes.detach().sum())):
         raise TrainingError(

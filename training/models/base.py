@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from training.settings import ModelSettings
 from training.tensors.blocks import BlockVectors
+from training.tensors.dense import unit_rows
 from training.tensors.facts import Facts
 from training.tensors.feedback import Feedback
 from training.tensors.validation import Validation
@@ -89,7 +89,8 @@ class Model(nn.Module, Generic[Settings]):
         """What early stopping looks at."""
         return validation.judge(self.block(feedback, n_passes=1))
 
-    def parameter_groups(self) -> list[dict[str, Any]]:
+    def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
+        """Parameters with their learning rate."""
         rate, groups = self.settings.learning_rate, []
         for is_matrix in (False, True):
             members = [
@@ -98,7 +99,7 @@ class Model(nn.Module, Generic[Settings]):
                 if name.endswith(("matrices", "matrix")) == is_matrix
             ]
             pace = self.settings.matrix_pace if is_matrix else 1
-            groups.append({"params": members, "full_lr": rate * pace})
+            groups.append((members, rate * pace))
         return groups
 
     def edge_weights(self, feedback: Feedback) -> Tensor:
@@ -115,23 +116,23 @@ class Model(nn.Module, Generic[Settings]):
         """The items' and entities' layer 0. Noise keeps an embedding from memorising its edges."""
         if self.settings.objective != "softmax":
             return self.nodes
-        nodes = self._centred(functional.normalize(self.nodes))
+        nodes = self._centred(unit_rows(self.nodes))
         if self.training and self.settings.noise:
             reach = self.settings.noise * (3 / self.dimension) ** 0.5
-            nodes = nodes + torch.empty_like(nodes).uniform_(-reach, reach)
-        return functional.normalize(nodes)
+            nodes = torch.empty_like(nodes).uniform_(-reach, reach).add_(nodes)
+        return unit_rows(nodes)
 
     def _head(self, outputs: Outputs) -> BlockVectors:
         log_weights, tried_scales, bias = self._lines()
         if self.settings.objective != "softmax":
             return BlockVectors(outputs.items, outputs.items, 0 * tried_scales, users=outputs.users)
-        keys = functional.normalize(self._centred(outputs.items))
+        keys = unit_rows(self._centred(outputs.items))
         history = keys * log_weights.exp()[:, None]
         return BlockVectors(keys, history, tried_scales, bias * self.settings.temperature)
 
     def _centred(self, nodes: Tensor) -> Tensor:
         """Less the typical liked item, which would otherwise be most of every long history."""
-        return nodes - self.popularity.softmax(0) @ nodes[: self.n_items]
+        return nodes + -self.popularity.softmax(0) @ nodes[: self.n_items]
 
     def _lines(self) -> Tensor:
         return self.intercepts[:, None] + self.slopes[:, None] * self.popularity

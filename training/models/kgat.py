@@ -23,6 +23,7 @@ from torch.nn import functional
 
 from training.models.base import Model, Outputs
 from training.settings import Aggregator, KGATSettings
+from training.tensors.dense import dropout, unit_rows
 from training.tensors.facts import Facts, RelationGroups, directed_relations
 from training.tensors.feedback import Feedback
 from training.tensors.sparse import Edges
@@ -47,9 +48,9 @@ class Aggregate(nn.Module):
 
     def forward(self, nodes: Tensor, messages: Tensor) -> Tensor:
         joined = torch.cat([nodes, messages], 1) if self.kind == "graphsage" else nodes + messages
-        output = functional.leaky_relu(joined @ self.sum_matrix, LEAK)
+        output = functional.leaky_relu_(joined @ self.sum_matrix, LEAK)
         if self.kind == "bi-interaction":
-            return output + functional.leaky_relu((nodes * messages) @ self.product_matrix, LEAK)
+            return output + functional.leaky_relu_((nodes * messages) @ self.product_matrix, LEAK)
         return output
 
 
@@ -63,6 +64,8 @@ class KGAT(Model[KGATSettings]):
         self.edges, self.relations = facts.edges, facts.relations
         if self.stored:
             self.edges, self.relations = _with_likes(facts, feedback.likes.edges)
+        numbers = torch.arange(self.edges.n_rows, device=self.relations.device)
+        self._scored = torch.cat([numbers[: self.n_items], numbers[facts.n_nodes :]])
         self._groups = RelationGroups(self.relations, self.edges.rows, self.edges.n_rows)
         self._by_group = self._groups.of_edge.argsort(stable=True)
         self._item_edges = self.edges.head(self.n_items)
@@ -88,6 +91,7 @@ class KGAT(Model[KGATSettings]):
 
     def propagate(self, feedback: Feedback) -> Outputs:
         if self.training:
+            self.n_steps = self.n_steps.cpu()  # Reading it from a GPU would stall every step.
             if self.n_steps % self.settings.attention_every == 0:
                 self.logits = self.attention_logits()
             self.n_steps += 1
@@ -103,7 +107,7 @@ class KGAT(Model[KGATSettings]):
             return logits
         groups, order, nodes = self._groups, self._by_group, self._all_nodes()
         heads = groups.project(self.matrices, nodes.index_select(0, groups.nodes))
-        heads = torch.tanh(heads + self.translations.index_select(0, groups.relations))
+        heads.add_(self.translations.index_select(0, groups.relations)).tanh_()
         queries = groups.project(self.matrices.mT, heads)
         edges = Edges(groups.of_edge[order], self.edges.columns[order], len(groups), len(nodes))
         return logits.index_copy_(0, order, edges.dots(queries, nodes))
@@ -151,16 +155,16 @@ class KGAT(Model[KGATSettings]):
 
     def _layer(self, depth: int, nodes: Tensor, messages: Tensor) -> Tensor:
         output = self.layers[depth](nodes, messages)
-        return functional.dropout(output, self.settings.dropout, self.training)
+        share = self.settings.dropout
+        return dropout(output, share) if self.training and share else output
 
     def _propagate_one_graph(self) -> Outputs:
         nodes, attention = self._all_nodes(), self._attention(self.edges)
-        outputs = [nodes]
+        outputs = [torch.cat([self.nodes[: self.n_items], self.users])]
         for depth in range(self.settings.depth):
             nodes = self._layer(depth, nodes, self.edges.gather(attention, nodes))
-            outputs.append(functional.normalize(nodes))
-        joined = torch.cat(outputs, 1)
-        return Outputs(joined[: self.n_items], joined[self.facts.n_nodes :])
+            outputs.append(unit_rows(nodes.index_select(0, self._scored)))
+        return Outputs(*torch.cat(outputs, 1).split([self.n_items, len(self.users)]))
 
     def _propagate_from_histories(self, feedback: Feedback) -> Outputs:
         nodes, met, weights = self.first_nodes(), feedback.edges, self.edge_weights(feedback)
@@ -177,8 +181,8 @@ class KGAT(Model[KGATSettings]):
                 messages = messages + edges.gather(of_facts * self._attention(edges), nodes)
             if not is_last:
                 items = met.gather(met.shares(weights), nodes[: self.n_items])
-                users = functional.normalize(self._layer(depth, own * users, of_feedback * items))
-            nodes = functional.normalize(self._layer(depth, own * nodes[: edges.n_rows], messages))
+                users = unit_rows(self._layer(depth, own * users, of_feedback * items))
+            nodes = unit_rows(self._layer(depth, own * nodes[: edges.n_rows], messages))
             outputs.append(of_output * nodes[: self.n_items])
         return Outputs(torch.cat(outputs, 1))
 

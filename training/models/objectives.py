@@ -34,7 +34,7 @@ def softmax_loss(
     """
     settings, visible, targets = model.settings, batch.visible, batch.targets
     assert block.bias is not None
-    weights = targets.signed(block.bias.new_tensor(max(settings.beta or 0.0, 0.0)))
+    weights = targets.signed(block.bias.new_full((), max(settings.beta or 0.0, 0.0)))
     totals = targets.edges.row_sums(weights)
     # Evaluation averages over users, so one with many targets must not count for many users.
     factors = (visible.edges.degrees > 0) * totals.clamp_min(1).rsqrt()
@@ -54,23 +54,34 @@ def softmax_loss(
     chances = like_counts.pow(0.75)
     chances = (chances * settings.negatives / chances.sum()).clamp_max(1)
     is_sampled = torch.rand_like(chances) < chances
-    is_sampled[chances.argmax()] = True
+    is_sampled.index_fill_(0, chances.argmax(0, keepdim=True), True)
     sample = is_sampled.nonzero().squeeze(1)
-    seen = visible.edges.subset(is_sampled[visible.edges.columns].nonzero().squeeze(1))
-    seen = Edges(seen.rows, (is_sampled.cumsum(0) - 1)[seen.columns], seen.n_rows, len(sample))
-    hardness = settings.hardness
+    hardness, user_weights = settings.hardness, factors * totals
+    is_used = user_weights > 0
+    used = is_used.nonzero().squeeze(1)
     normalisers: Tensor = _LogNormalisers.apply(  # type: ignore[no-untyped-call]
-        users * hardness,
+        users.index_select(0, used) * hardness,
         keys.index_select(0, sample),
         bias.index_select(0, sample) * hardness - chances[sample].log(),
-        factors * totals / hardness,
-        seen,
+        user_weights.index_select(0, used) / hardness,
+        _cells(visible.edges, is_used, is_sampled, len(sample)),
     )
     return normalisers - hits
 
 
+def _cells(edges: Edges, has_row: Tensor, has_column: Tensor, width: int) -> Tensor:
+    """Where edges fall in the flattened table of the marked rows and the `width` marked columns."""
+    is_inside = has_row.index_select(0, edges.rows) & has_column.index_select(0, edges.columns)
+    inside = is_inside.nonzero().squeeze(1)
+    rows, columns = (
+        (is_marked.cumsum(0) - 1).index_select(0, ends.index_select(0, inside))
+        for is_marked, ends in ((has_row, edges.rows), (has_column, edges.columns))
+    )
+    return rows * width + columns
+
+
 class _LogNormalisers(torch.autograd.Function):
-    """`sum over u of weights[u] * logsumexp(users[u] . keys + bias)`, leaving out `seen`.
+    """`sum over u of weights[u] * logsumexp(users[u] . keys + bias)`, leaving out the cells `seen`.
 
     Value and gradients are made together, a few rows at a time, so that the logits stay in the
     processor's cache and no users-by-items array is kept for the backward pass.
@@ -78,26 +89,22 @@ class _LogNormalisers(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, users: Tensor, keys: Tensor, bias: Tensor, weights: Tensor, seen: Edges
+        ctx: Any, users: Tensor, keys: Tensor, bias: Tensor, weights: Tensor, seen: Tensor
     ) -> Tensor:
-        rows = weights.nonzero().squeeze(1)
-        is_used = weights.index_select(0, seen.rows) > 0
-        cells = ((weights > 0).cumsum(0) - 1)[seen.rows[is_used]] * len(keys) + seen.columns[
-            is_used
-        ]
         size = max(LOGITS_PER_CHUNK[users.device.type] // len(keys), 1)
-        starts = torch.arange(0, len(rows) + size, size, device=rows.device)
-        bounds = torch.searchsorted(cells // len(keys), starts).tolist()
+        starts = torch.arange(0, len(users) + size, size, device=users.device)
+        bounds = torch.searchsorted(seen // len(keys), starts).tolist()
         total = users.new_zeros(())
         for_users, for_keys, for_bias = (torch.zeros_like(t) for t in (users, keys, bias))
-        for number, chunk in enumerate(rows.split(size) if len(rows) else ()):
-            vectors, chunk_weights = users.index_select(0, chunk), weights.index_select(0, chunk)
+        for number, start in enumerate(range(0, len(users), size)):
+            rows = slice(start, start + size)
+            vectors, chunk_weights = users[rows], weights[rows]
             logits = torch.addmm(bias, vectors, keys.T)
-            own = cells[bounds[number] : bounds[number + 1]] - number * size * len(keys)
+            own = seen[bounds[number] : bounds[number + 1]] - start * len(keys)
             logits.view(-1).index_fill_(0, own, -50.0)
             shares = logits.softmax(1)
             total += chunk_weights @ (logits.amax(1) - shares.amax(1).log())
-            for_users.index_copy_(0, chunk, (shares @ keys) * chunk_weights[:, None])
+            torch.mul(shares @ keys, chunk_weights[:, None], out=for_users[rows])
             for_keys.addmm_(shares.T, vectors * chunk_weights[:, None])
             for_bias += chunk_weights @ shares
         ctx.save_for_backward(for_users, for_keys, for_bias)

@@ -22,7 +22,7 @@ from training.tensors.feedback import Feedback
 from training.tensors.sparse import Edges, offsets_of
 from training.tensors.validation import Validation
 from whyrec.lists.click import RippleModel
-from whyrec.score.ripples import RippleGraph, responses, ripple_sets
+from whyrec.score.ripples import RippleGraph, RippleSet, responses, ripple_sets
 
 FACTS_PER_STEP = 1024
 SERVED_SET_SIZE = 64
@@ -133,17 +133,15 @@ class Ripple(Model[RippleSettings]):
         keys = groups.project(self.matrices, nodes.index_select(0, groups.nodes))
         draws = torch.rand(self.settings.hops, *seeds.shape, device=nodes.device)
         rows = torch.arange(len(seeds), device=nodes.device).repeat_interleave(seeds.shape[1])
-        memories = (
-            SparseMemory(
-                keys,
-                Edges(rows, groups.of_edge[hop.edges.flatten()], len(seeds), len(keys)),
-                nodes,
-                Edges(rows, graph.tails[hop.edges.flatten()], len(seeds), len(nodes)),
-                hop.alive,
+
+        def memory(hop: RippleSet) -> SparseMemory:
+            key_edges, value_edges = (
+                Edges(rows, of_edge.index_select(0, hop.edges.flatten()), len(seeds), len(table))
+                for of_edge, table in ((groups.of_edge, keys), (graph.tails, nodes))
             )
-            for hop in ripple_sets(graph, seeds, draws)
-        )
-        return responses(queries, memories)
+            return SparseMemory(keys, key_edges, nodes, value_edges, hop.alive)
+
+        return responses(queries, map(memory, ripple_sets(graph, seeds, draws)))
 
     def _with_co_liked(self, feedback: Feedback) -> RippleGraph:
         """Point each slot at an item liked by a random liker of the slot's item."""

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from torch import Tensor
-from torch.nn import functional
 
+from training.tensors.dense import unit_rows
 from training.tensors.feedback import Feedback
 from whyrec.score.scoring import EPSILON
 
@@ -28,7 +28,7 @@ class BlockVectors:
         if self.users is not None:
             return self.users.index_select(0, feedback.users)
         tastes = feedback.edges.gather(feedback.signed(self.tried_scales), self.history)
-        return functional.normalize(tastes, eps=EPSILON)
+        return unit_rows(tastes, EPSILON)
 
 
 def spread(scores: Tensor, history: Feedback) -> float:

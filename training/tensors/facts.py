@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from training.tensors.dense import project_groups
 from training.tensors.sparse import Edges
 from whyrec.arrays import Flags, Ints
 from whyrec.storage.graph import FactGraph
@@ -90,7 +91,4 @@ class RelationGroups:
         """`matrices[relation] @ vector` for each pair: from `[n_pairs, d]` to `[n_pairs, k]`."""
         if not self._sizes:
             return vectors.new_zeros(0, matrices.shape[1])
-        groups = zip(
-            vectors.split(self._sizes), matrices.index_select(0, self._present), strict=True
-        )
-        return torch.cat([group @ matrix.T for group, matrix in groups])
+        return project_groups(matrices.index_select(0, self._present), vectors, self._sizes)

@@ -14,9 +14,15 @@ from torch.nn import functional
 
 warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
 
+LEAST_RADIX_SORTED = 2**15
+"""Torch sorts fewer keys by comparisons, several times slower than NumPy does."""
+
 
 def offsets_of(rows: Tensor, n_rows: int) -> Tensor:
-    return torch.searchsorted(rows, torch.arange(n_rows + 1, device=rows.device))
+    """Where each row starts in `rows`, which ascend: `[n_rows + 1]`."""
+    if rows.is_cuda or len(rows) > 40 * n_rows:  # On a GPU, bincount waits for the host.
+        return torch.searchsorted(rows, torch.arange(n_rows + 1, device=rows.device))
+    return functional.pad(rows.bincount(minlength=n_rows).cumsum(0), (1, 0))
 
 
 class Edges:
@@ -49,11 +55,18 @@ class Edges:
         return self.offsets.diff()
 
     @cached_property
+    def filled_rows(self) -> Tensor:
+        """The rows that have an edge."""
+        return self.degrees.nonzero().squeeze(1)
+
+    @cached_property
     def reverse_order(self) -> Tensor:
         """Where each edge of `reversed` is in this list."""
         # The radix sort takes time in proportion to the key's width.
-        narrow = torch.int16 if self.n_columns < 2**15 else torch.int32
-        return self.columns.to(narrow).argsort(stable=True)
+        keys = self.columns.to(torch.int16 if self.n_columns < 2**15 else torch.int32)
+        if keys.is_cpu and len(keys) < LEAST_RADIX_SORTED:
+            return torch.from_numpy(keys.numpy().argsort(kind="stable"))
+        return keys.argsort(stable=True)
 
     @cached_property
     def reversed(self) -> "Edges":

@@ -5,6 +5,9 @@ from torch import Tensor
 
 from training.tensors.sparse import Edges
 
+STRIP_WIDTH = 32
+"""Vectors per sparse product: few enough to stay in the processor's cache."""
+
 
 @torch.no_grad()
 def top_singular(edges: Edges, values: Tensor, rank: int, n_rounds: int) -> tuple[Tensor, Tensor]:
@@ -15,7 +18,9 @@ def top_singular(edges: Edges, values: Tensor, rank: int, n_rounds: int) -> tupl
     backward_values = values.index_select(0, edges.reverse_order)
 
     def gram(vectors: Tensor) -> Tensor:
-        return edges.reversed.gather(backward_values, edges.gather(values, vectors))
+        strips = vectors.split(vectors.shape[1] if vectors.is_cuda else STRIP_WIDTH, 1)
+        images = (edges.gather(values, strip) for strip in strips)
+        return torch.cat([edges.reversed.gather(backward_values, each) for each in images], 1)
 
     basis = torch.randn(edges.n_columns, min(rank, edges.n_columns), device=values.device)
     for _ in range(n_rounds):
@@ -28,6 +33,7 @@ def _orthonormal(vectors: Tensor) -> Tensor:
     """By Cholesky QR, which is all matrix products. The shift lets it pass a deficient rank."""
     gram = (vectors.T @ vectors).double()
     gram.diagonal().add_(2e-6 * gram.diagonal().max() * len(gram) ** 0.5 + 1e-30)
-    factor = torch.linalg.cholesky_ex(gram, upper=True).L.float()
-    result: Tensor = torch.linalg.solve_triangular(factor, vectors, upper=True, left=False)
-    return result
+    factor = torch.linalg.cholesky_ex(gram, upper=True).L
+    identity = torch.eye(len(gram), dtype=gram.dtype, device=gram.device)
+    inverse: Tensor = torch.linalg.solve_triangular(factor, identity, upper=True)
+    return vectors @ inverse.float()

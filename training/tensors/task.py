@@ -1,5 +1,6 @@
 """What one fit learns from and is judged by, on the training device."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -14,7 +15,7 @@ from training.tensors.facts import Facts
 from training.tensors.feedback import Feedback
 from training.tensors.sparse import Edges
 from training.tensors.validation import Validation
-from whyrec.arrays import Floats
+from whyrec.arrays import Floats, offsets_of, spans
 from whyrec.feedback import Kind
 from whyrec.score.blend import Fade
 from whyrec.score.scoring import faded
@@ -56,6 +57,17 @@ class Task:
         hidden = torch.as_tensor(self.inventory.hidden, device=self.device)
         weights = _served_weights(self.valid.history, self.fade)
         return Validation.of(self.valid, self.inventory.n_users, hidden, self.repeats, weights)
+
+    def under_fades(self, users: Validation, fades: Iterable[Fade | None]) -> Iterator[Validation]:
+        """These users of `validation`, with their histories weighted by each fade in turn."""
+        assert self.valid is not None
+        rows = self.valid.history
+        offsets = offsets_of(rows.users, self.inventory.n_users)
+        positions, _ = spans(offsets, users.history.users.cpu().numpy())
+        rows = rows[np.argsort(rows.users, kind="stable")[positions]]
+        for fade in fades:
+            weights = torch.as_tensor(_served_weights(rows, fade), device=self.device)
+            yield replace(users, history=replace(users.history, weights=weights))
 
     @cached_property
     def fact_rows(self) -> Edges:

@@ -40,7 +40,7 @@ class Validation:
     ) -> Self:
         shape = (n_users, len(excluded), excluded.device)
         targets = Feedback.of(holdout.targets[holdout.targets.is_like], *shape)
-        users = targets.edges.degrees.nonzero().squeeze(1)
+        users = targets.edges.filled_rows
         order = torch.randperm(len(users), generator=torch.Generator().manual_seed(0))
         everyone = cls(Feedback.of(holdout.history, *shape, weights), targets, excluded, repeats)
         return everyone.of_rows(users[order.to(users.device)])
@@ -53,7 +53,7 @@ class Validation:
 
     def with_history(self, n_users: int) -> Self:
         """At most this many of the users who have a history."""
-        return self.of_rows(self.history.edges.degrees.nonzero().squeeze(1)[:n_users])
+        return self.of_rows(self.history.edges.filled_rows[:n_users])
 
     def for_search(self) -> Self:
         """As many users with a history as can be scored many times over."""
@@ -93,7 +93,7 @@ class Validation:
         users = block.user_vectors(self.history)
         bias = users.new_zeros(()) if block.bias is None else block.bias
         lists = [
-            self.best_items(torch.addmm(bias, users[rows], block.keys.T), rows, metrics.K)
+            self.best_items((users[rows] @ block.keys.T).add_(bias), rows, metrics.K)
             for rows in self.chunks()
         ]
         return float(np.mean(self.quality(torch.cat(lists))))
