@@ -34,8 +34,9 @@ def export(
 ) -> None:
     """Write every known user's list, with live feedback applied: user, rank, item, score."""
     from whyrec.explain import Explainer, load_templates
-    from whyrec.lists.export import check_destination, export_columns, user_lists, write_rows
-    from whyrec.lists.recommender import ListOptions, Recommender
+    from whyrec.lists.export import Lists, check_destination, write_rows
+    from whyrec.lists.options import ListOptions
+    from whyrec.lists.recommender import Recommender
     from whyrec.live.offline import LiveView
 
     options = ListOptions(
@@ -47,19 +48,18 @@ def export(
         LiveView(folder) as view,
         remote.delivered(out) as file,
     ):
-        recommender = Recommender(view.catalogue)
-        recommender.check(options)
         explainer = (
             Explainer(view.catalogue, view.deleted, load_templates(templates)) if reasons else None
         )
-        lists = user_lists(recommender, view.histories(), options, explainer)
-        written = write_rows(file, export_columns(titles=titles, reasons=reasons), lists)
-    typer.echo(f"Wrote {written.n_rows:,} rows for {written.n_users:,} users to {out}.", err=True)
-    if written.n_empty:
-        typer.echo(f"{written.n_empty:,} more users have no item left to recommend.", err=True)
-    if written.n_altered:
+        lists = Lists(Recommender(view.catalogue), options, titles=titles, explainer=explainer)
+        n_altered = write_rows(file, lists.columns, lists.batches(view.known_users()))
+    tally = lists.tally
+    typer.echo(f"Wrote {tally.n_rows:,} rows for {tally.n_users:,} users to {out}.", err=True)
+    if tally.n_empty:
+        typer.echo(f"{tally.n_empty:,} more users have no item left to recommend.", err=True)
+    if n_altered:
         typer.echo(
-            f"{written.n_altered:,} cells could have run as spreadsheet formulas, and got an "
+            f"{n_altered:,} cells could have run as spreadsheet formulas, and got an "
             "apostrophe. JSON Lines and Parquet keep every id as it is.",
             err=True,
         )

@@ -45,7 +45,8 @@ def recommend(
     import orjson
 
     from whyrec.lists.answers import list_answer
-    from whyrec.lists.recommender import ListOptions, Recommender
+    from whyrec.lists.options import ListOptions
+    from whyrec.lists.recommender import Recommender
     from whyrec.live.offline import LiveView
     from whyrec.terminal import table
 

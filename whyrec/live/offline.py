@@ -35,20 +35,19 @@ class LiveView(ExitStack):
         """The users whose history in the bundle must not be used."""
 
     def history(self, user: str) -> History:
-        return self._history(user, may_have_events=True)
-
-    def histories(self) -> Iterator[tuple[str, History]]:
-        """Every known user: the trained ones, then those who only have live events."""
-        live = {user for users in self._store.users() for user in users}
-        live.update(self._archive.users(after_run=self._position.run))
-        trained = self.catalogue.bundle.users.ids
-        for user in [*trained, *sorted(live.difference(trained))]:
-            history = self._history(user, may_have_events=user in live)
-            if len(history) or history.user_index is not None:
-                yield user, history
-
-    def _history(self, user: str, *, may_have_events: bool) -> History:
-        events = []
-        if may_have_events:
-            [events] = unread_events(self._store, self._archive, self._position, [user])
+        [events] = unread_events(self._store, self._archive, self._position, [user])
         return merged_history(self.catalogue, user, events, self._mirror.deletions.get(user, 0))[0]
+
+    def known_users(self) -> Iterator[tuple[str, int | History]]:
+        """The trained users, then those who only have live events.
+
+        Each comes with their history or, where that is still the bundle's, with just their row.
+        """
+        changed = {user for users in self._store.users() for user in users}
+        changed.update(self._archive.users(after_run=self._position.run), self.deleted)
+        trained = self.catalogue.bundle.users.ids
+        for row, user in enumerate([*trained, *sorted(changed.difference(trained))]):
+            if user not in changed:
+                yield user, row
+            elif len(history := self.history(user)) or history.user_index is not None:
+                yield user, history
