@@ -1,5 +1,6 @@
 """Array types, and the few array operations that several modules share."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -9,6 +10,9 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Flags: TypeAlias = NDArray[np.bool_]
+
+ROWS_PER_GATHER = 256
+"""So many rows stay in the processor's cache between being gathered and being used."""
 
 
 def offsets_of(rows: Ints, n_rows: int) -> Ints:
@@ -46,3 +50,28 @@ class ItemTable:
         """The inner product of each vector with each row: `[n_vectors, n_items]`."""
         scores = vectors @ self.trained.T
         return scores if self.added is None else np.hstack([scores, vectors @ self.added.T])
+
+    def products_at(self, vector: Floats, items: Ints) -> Floats:
+        """With some rows only. Each product is the same to the last bit, whatever the others."""
+        if len(items) > ROWS_PER_GATHER:
+            parts = np.split(items, range(ROWS_PER_GATHER, len(items), ROWS_PER_GATHER))
+            return np.concatenate([self.products_at(vector, part) for part in parts])
+        products: Floats = np.vecdot(self.take(items), vector)
+        return products
+
+
+def scaled_rows(
+    items: ItemTable, values: ItemTable, rows: Sequence[Ints], factors: Sequence[Floats]
+) -> Iterator[tuple[Ints, Floats, list[int]]]:
+    """For each list of `rows`, those rows' items, and their values times each row's factor.
+
+    Several lists come at a time, flat and end to end, with the bounds between them.
+    """
+    width, first, bounds = items.trained.shape[1], 0, [0]
+    for stop, own in enumerate(rows, 1):
+        bounds.append(bounds[-1] + len(own) * width)
+        if bounds[-1] > ROWS_PER_GATHER * width or stop == len(rows):
+            taken = np.concatenate(rows[first:stop])
+            scaled = values.take(taken) * np.concatenate(factors[first:stop])[:, None]
+            yield items.take(taken).ravel().astype(np.intp), scaled.ravel(), bounds
+            first, bounds = stop, [0]

@@ -14,7 +14,7 @@ _FULL_STRENGTH, _UNDATED = np.ones(1, np.float32), np.array([np.nan])
 _EXPLICIT = np.array([Authority.EXPLICIT], np.uint8)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class History:
     """One user's feedback. `times` are Unix seconds, NaN where unknown."""
 
@@ -47,8 +47,7 @@ class History:
     @property
     def n_met(self) -> int:
         """How many items were liked or tried. At zero, the user gets the popular list."""
-        kinds: list[int] = self.kinds.tolist()
-        return len(kinds) - kinds.count(_DISLIKE[0])
+        return len(self.kinds) - self.kinds.tobytes().count(_DISLIKE)
 
 
 @dataclass(frozen=True)

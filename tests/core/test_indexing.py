@@ -12,11 +12,13 @@ from tests.support.bundles import make_artifacts, plain_model
 from tests.support.catalogues import clustered_bundle, facts_of, full_sort, indexed, named
 from whyrec.history import History
 from whyrec.indexing.compression import IndexBuilder
-from whyrec.indexing.routes import seeker_of, share_found
+from whyrec.indexing.routes import share_found
 from whyrec.items.catalogue import Catalogue, ItemEdit
 from whyrec.lists.recommender import ListOptions, Recommender
 from whyrec.score.ranking import rank_exactly
-from whyrec.search import Route, Search
+from whyrec.search.candidates import follow, seekers_of
+from whyrec.search.indices import Indices
+from whyrec.search.report import Route
 from whyrec.storage.bundle import Bundle
 
 N_ITEMS, N_USERS = 1500, 1100
@@ -30,7 +32,7 @@ def bundle(tmp_path_factory):
 
 
 def test_both_indices_are_compressed_and_by_inner_product(bundle):
-    search = Search(bundle)
+    search = Indices(bundle)
     assert search.report.item_index == search.report.user_index == "PQ24x4fs"
     assert (search.item_index.ntotal, search.user_index.ntotal) == (N_ITEMS, N_USERS)
     assert search.item_index.metric_type == faiss.METRIC_INNER_PRODUCT
@@ -53,26 +55,26 @@ def test_new_histories_get_the_exact_top_ten_with_exact_scores(bundle, n_dislike
         assert not {3, *history.items} & set(items)
 
 
-def test_histories_of_unrelated_items_get_nearly_the_exact_top_ten(bundle):
+def test_histories_of_unrelated_items_get_the_exact_top_ten(bundle):
     rng = np.random.default_rng(2)
     histories = [History.of(rng.permutation(N_ITEMS)[:10].tolist()) for _ in range(200)]
     lists = Recommender(Catalogue(bundle)).recommend_many([(h, ListOptions()) for h in histories])
     exact = [best.items for best in rank_exactly(bundle.scorer, histories, 10, bundle.hidden)]
-    assert share_found(exact, [ranked.items for ranked in lists], 10) >= 0.98
+    assert share_found(exact, [ranked.items for ranked in lists], 10) >= 0.99
 
 
 def test_the_index_is_skipped_only_for_a_history_whose_shortlists_agree(bundle):
-    search = Search(bundle)
+    search = Indices(bundle)
     route = Route(n_indexed=30, n_shortlisted=20, agreement=0.4, n_agreed=60)
     histories = History.of([10, 11, 12, 13]), History.of([10, 400, 800, 1200])
-    seekers = [seeker_of(bundle.scorer, history) for history in histories]
-    found = search.follow([route, route], seekers, bundle.hidden)
+    seekers = seekers_of(bundle.scorer, histories)
+    found = follow(search, [route, route], seekers, bundle.hidden)
     assert [len(set(items)) for items in found] == [60, 50]
 
 
 def test_pages_miss_nothing_even_when_the_search_does(bundle):
     catalogue = Catalogue(bundle).edited({"new": ItemEdit(facts=facts_of(1))})
-    catalogue.search.report.routes = [Route(n_indexed=20, n_shortlisted=0)]
+    catalogue.indices.report.routes = [Route(n_indexed=20, n_shortlisted=0)]
     recommender, history = Recommender(catalogue), History.of([5, 300, 900])
     expected = full_sort(catalogue, history, ListOptions())
     pages = [ListOptions(), ListOptions(offset=10), ListOptions(980, 20), ListOptions(1000, 1000)]
@@ -142,7 +144,7 @@ def test_search_that_misses_too_much_is_refused(tmp_path):
     model = plain_model(keys, history=np.ones((4000, 2)))
     bundle = make_artifacts(tmp_path, list(map(str, range(4000))), feedback, model=model)
     catalogue, history = Catalogue(indexed(bundle, flat_limit=0)), History.of([1])
-    assert all(route.is_scan for route in catalogue.search.report.routes)
+    assert all(route.is_scan for route in catalogue.indices.report.routes)
     ranked = Recommender(catalogue).recommend(history, ListOptions())
     assert named(catalogue, ranked) == full_sort(catalogue, history, ListOptions())[:10]
 

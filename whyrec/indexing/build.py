@@ -8,7 +8,7 @@ import numpy as np
 from whyrec.arrays import Floats, Ints
 from whyrec.history import History
 from whyrec.indexing.compression import MIN_ROWS, IndexBuilder
-from whyrec.indexing.routes import at_random, choose_routes, seeker_of, share_found
+from whyrec.indexing.routes import at_random, choose_routes, share_found
 from whyrec.indexing.shortlists import build_shortlists
 from whyrec.items.catalogue import Catalogue
 from whyrec.lists.audience import audience_candidates, barred_users
@@ -16,7 +16,9 @@ from whyrec.lists.diversity import POOL
 from whyrec.lists.options import ListOptions
 from whyrec.lists.recommender import Recommender
 from whyrec.score.ranking import rank_exactly, top_k
-from whyrec.search import HEAD, ITEM_INDEX, REPORT, USER_INDEX, SearchReport, TopItems
+from whyrec.search.candidates import route_for, seekers_of
+from whyrec.search.report import DEEP_ROUTE, HEAD, ITEM_INDEX, REPORT, USER_INDEX, SearchReport
+from whyrec.search.shortlists import TopItems
 from whyrec.storage.bundle import Bundle, write_part
 from whyrec.storage.manifest import write_manifest
 
@@ -29,17 +31,17 @@ MANY_USERS = 100_000
 MAX_SCANNED = 5e12
 """Above this many users times items times width, a list that takes a scan is not stored."""
 N_AUDIENCES, AUDIENCE_RECALL = 64, 0.99
-AUDIENCE_LADDER = (100, 200, 400, 800, 1_600)
+AUDIENCE_LADDER = (25, 50, 100, 200, 400, 800, 1_600)
 
 
 class Indexer:
-    """Builds each part into the same `Search` that serving uses, and measures through it."""
+    """Builds each part into the same `Indices` that serving uses, and measures through it."""
 
     def __init__(self, folder: Path, flat_limit: int) -> None:
         self.bundle = Bundle(folder, verify=False)
         self.scorer, self.flat_limit = self.bundle.scorer, flat_limit
         self.catalogue = Catalogue(self.bundle)
-        self.search = self.catalogue.search
+        self.indices = self.catalogue.indices
         self.rng = np.random.default_rng(self.bundle.manifest.seed % 2**64)
         self.n_users = len(self.bundle.histories)
 
@@ -56,17 +58,18 @@ class Indexer:
         some_keys = keys[self.rng.choice(met if len(met) else len(keys), n_fitted)]
         queries = None
         if is_large[0]:
-            unrelated = at_random(self.search, histories[::2], self.rng)
+            unrelated = at_random(self.indices, histories[::2], self.rng)
             queries = np.vstack([some_users, self._vectors(unrelated)])
-            self.search.item_index = self._item_index(some_keys, queries, FINE_CODES).index
-            self.search.shortlists = build_shortlists(self.search, histories)
+            self.indices.item_index = self._item_index(some_keys, queries, FINE_CODES).index
+            self.indices.shortlists = build_shortlists(self.indices, histories)
         items = self._item_index(some_keys, queries, ITEM_CODES)
         users = IndexBuilder(some_users, some_keys if is_large[1] else None, USER_CODES)
-        self.search.item_index, self.search.user_index = items.index, users.index
+        self.indices.item_index, self.indices.user_index = items.index, users.index
         report = SearchReport(item_index=items.name, user_index=users.name)
         if is_large[0]:
-            write_part(folder, "shortlists", self.search.shortlists)
-            report.routes, report.wide_route = choose_routes(self.search, self.rng)
+            write_part(folder, "shortlists", self.indices.shortlists)
+            report.routes, report.wide_route, deep = choose_routes(self.indices, self.rng)
+            (folder / DEEP_ROUTE).write_text(deep.model_dump_json(indent=2), "utf-8")
 
         audience_items = self._sample(len(keys), N_AUDIENCES)
         stored, audience_scores = self._pass_over_users(report, users, audience_items)
@@ -82,7 +85,7 @@ class Indexer:
         write_manifest(folder, self.bundle.manifest)
 
     def _vectors(self, histories: list[History]) -> Floats:
-        vectors = np.array([self.scorer.query(history).vector for history in histories])
+        vectors = np.array([query.vector for query in self.scorer.queries(histories)])
         return vectors.reshape(-1, self.scorer.blend.width)
 
     def _item_index(self, sample: Floats, queries: Floats | None, max_codes: int) -> IndexBuilder:
@@ -102,7 +105,7 @@ class Indexer:
     ) -> tuple[TopItems, Floats]:
         """Index every user, and return their lists and their scores for `audience_items`."""
         depth = HEAD if self.n_users > MANY_USERS else POOL
-        self.search.report = _deepened(report, depth) if report.routes else None
+        self.indices.report = _deepened(report, depth) if report.routes else None
         recommender, options = Recommender(self.catalogue), ListOptions(k=depth)
         may_scan = self.n_users * self.scorer.vectors.keys.size <= MAX_SCANNED or not report.routes
         shape = (self.n_users, depth)
@@ -111,18 +114,15 @@ class Indexer:
         audience_scores = np.zeros((self.n_users, len(audience_items)), np.float32)
         for start in range(0, self.n_users, BATCH):
             users = range(start, min(start + BATCH, self.n_users))
-            seekers = [seeker_of(self.scorer, self.bundle.histories[user]) for user in users]
-            vectors = np.stack([seeker.query.vector for seeker in seekers])
-            index.add(vectors)
-            audience_scores[start : users.stop] = vectors @ audience_keys.T
-            wanted = [one for one in seekers if may_scan or self.search.route(one.history, 0)]
+            seekers = seekers_of(self.scorer, [self.bundle.histories[user] for user in users])
+            queries = [seeker.query for seeker in seekers]
+            index.add(vectors := np.stack([query.vector for query in queries]))
+            boosts = self.scorer.boosts(queries, [audience_items] * len(queries))
+            audience_scores[start : users.stop] = vectors @ audience_keys.T + boosts
+            wanted = [one for one in seekers if may_scan or route_for(self.indices, one.history, 0)]
             for seeker, best in zip(wanted, recommender.search_for(wanted, options), strict=True):
                 cells = seeker.history.user_index, slice(len(best.items))
                 stored.items[cells], stored.scores[cells] = best
-            for user, seeker in zip(users, seekers, strict=True):
-                audience_scores[user] += seeker.query.boost_table(len(self.catalogue))[
-                    audience_items
-                ]
         return stored, audience_scores
 
     def _stored_recall(self, stored: TopItems) -> float:
@@ -134,14 +134,14 @@ class Indexer:
 
     def _audience_size(self, items: Ints, scores: Floats) -> tuple[int, float]:
         """The fewest candidates that hold the exact top 10 users, or the most that we allow."""
-        barred = {item: barred_users(self.search, item) for item in items.tolist()}
+        barred = {item: barred_users(self.indices, item) for item in items.tolist()}
         exact = [
             top_k(np.where(is_barred, -np.inf, column), 10).items
             for is_barred, column in zip(barred.values(), scores.T, strict=True)
         ]
         for count in AUDIENCE_LADDER:
             found = [
-                audience_candidates(self.search, self.scorer, item, count, is_barred)
+                audience_candidates(self.indices, self.scorer, item, count, is_barred)
                 for item, is_barred in barred.items()
             ]
             if (recall := share_found(exact, found, 10)) >= AUDIENCE_RECALL:

@@ -9,7 +9,8 @@ from whyrec.arrays import Floats
 from whyrec.history import History
 from whyrec.score.ranking import top_k
 from whyrec.score.scoring import Query, Scorer, knot_mix
-from whyrec.search import Search, TopItems
+from whyrec.search.indices import Indices
+from whyrec.search.shortlists import TopItems
 
 LENGTH = 128
 BATCH = 512
@@ -19,23 +20,21 @@ BASELINE = 0.8
 """Scores count from this far between the mean item's and the last listed: unlisted ones' level."""
 
 
-def build_shortlists(search: Search, histories: Sequence[History]) -> TopItems:
+def build_shortlists(indices: Indices, histories: Sequence[History]) -> TopItems:
     """An item's term of the score depends on the rest of a history, so take a typical one's."""
-    scorer, hidden = search.bundle.scorer, search.bundle.hidden
+    scorer, hidden = indices.bundle.scorer, indices.bundle.hidden
     vectors, n_items = scorer.vectors, scorer.n_items
     gains, fixed, neighbour_gain = _typical_factors(scorer, histories)
-    mean_key = vectors.keys.mean(axis=0)
+    mean_key, one = vectors.keys.mean(axis=0), np.ones(1, np.float32)
     lists = TopItems(np.zeros((n_items, LENGTH), np.int32), np.zeros((n_items, LENGTH), np.float32))
     for start in range(0, n_items, BATCH):
         rows = vectors.history[start : start + BATCH] * gains
         queries = np.hstack([rows, np.tile(fixed, (len(rows), 1))])
-        results = search.item_index.search(queries, min(2 * LENGTH, n_items))[1]
+        results = indices.item_index.search(queries, min(2 * LENGTH, n_items))[1]
         for item, (vector, found) in enumerate(zip(queries, results, strict=True), start):
-            neighbours = vectors.neighbour_items[item]
-            boosts = vectors.neighbour_scores[item] * neighbour_gain
-            others = np.union1d(found[found >= 0], neighbours)
+            others = np.union1d(found[found >= 0], vectors.neighbour_items[item])
             others = others[(others != item) & ~hidden[others]]
-            query = Query(vector, neighbours, boosts, np.ones(1, np.float32))
+            query = Query(vector, np.array([item]), neighbour_gain * one, one)
             best, scores = top_k(scorer.scores(query, others), LENGTH)
             if len(best):
                 lists.items[item, : len(best)] = others[best]

@@ -15,7 +15,7 @@ from whyrec.items.filters import FactFilter, TrainedFacts
 from whyrec.items.new_items import vectors_from_facts
 from whyrec.items.titles import TitleSearch
 from whyrec.score.scoring import ItemVectors, Scorer
-from whyrec.search import Search
+from whyrec.search.indices import Indices
 from whyrec.storage.bundle import Bundle
 
 
@@ -38,7 +38,7 @@ class Catalogue:
 
     def __init__(self, bundle: Bundle) -> None:
         self.bundle = bundle
-        self.search = Search(bundle)
+        self.indices = Indices(bundle)
         self.scorer = bundle.scorer
         self.n_trained = self.scorer.n_items
         self.hidden: Flags = bundle.hidden

@@ -79,7 +79,7 @@ def click_features(
     widths = [block.width for block in scorer.blend.blocks]
     n_columns = sum(widths)
     products = keys[:, :n_columns] * query.vector[:n_columns]
-    boosts = query.boost_table(scorer.n_items)[items]
+    [boosts] = scorer.boosts([query], [items])
     ones = np.ones(len(items), np.float32)
     n_liked = np.count_nonzero(history.kinds == Kind.LIKE.value)
     n_trained = len(scorer.vectors.keys)

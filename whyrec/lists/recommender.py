@@ -2,7 +2,8 @@
 
 Every list is cut from one order, which does not depend on `k` or `offset`, so pages never repeat
 or skip an item. The order starts with a *head* that is cheap to get: a stored list, or the best of
-a search's candidates. If a page reaches past the head, a scan of the other items continues it.
+a search's candidates. For a page that reaches past it, a deeper search continues the order, and
+then a scan of the other items.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -17,7 +18,8 @@ from whyrec.lists.diversity import pooled_depth, varied_page
 from whyrec.lists.options import ListOptions
 from whyrec.score.ranking import SCORES_PER_BATCH, Ranked, rounding_margin, seen_items, top_k
 from whyrec.score.scoring import Query
-from whyrec.search import Seeker
+from whyrec.search.candidates import Seeker, candidates, route_for
+from whyrec.search.report import DEEP
 
 __all__ = ["ListOptions", "Recommender"]
 
@@ -35,8 +37,8 @@ class Recommender:
 
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
-        self._scorer, self._search = catalogue.scorer, catalogue.search
-        self._n_added = len(catalogue) - catalogue.n_trained
+        self._scorer, self._indices = catalogue.scorer, catalogue.indices
+        self._n_trained, self._n_added = catalogue.n_trained, len(catalogue) - catalogue.n_trained
         hidden, bundle_hidden = catalogue.hidden[: catalogue.n_trained], catalogue.bundle.hidden
         self._hides_more = bool((hidden > bundle_hidden).any())
         # Stored lists and searches leave out what the bundle hides, so an item that an edit
@@ -44,14 +46,16 @@ class Recommender:
         self._unsearched = hidden | bundle_hidden
         self._revealed = np.flatnonzero(hidden < bundle_hidden)
         self._n_extra = self._n_added + len(self._revealed)
+        self._is_small = len(catalogue) * self._scorer.blend.width <= SMALL_TABLE
 
     def warm_up(self) -> None:
         """Load everything that the first requests would wait for."""
-        catalogue, bundle, search = self.catalogue, self.catalogue.bundle, self._search
+        catalogue, bundle, indices = self.catalogue, self.catalogue.bundle, self._indices
         for vocabulary in (bundle.users, bundle.items):
             vocabulary.index("")
         _ = bundle.titles, bundle.histories, catalogue.tie_order
-        _ = search.report, search.item_index, search.shortlists, search.stored, search.popular
+        _ = indices.report, indices.deep_route, indices.item_index, indices.shortlists
+        _ = indices.stored, indices.popular
 
     def check(self, options: ListOptions) -> None:
         """Raise the RequestError that a list with these options would raise."""
@@ -60,23 +64,23 @@ class Recommender:
 
     def is_quick(self, history: History, options: ListOptions) -> bool:
         """Whether a computed list is expected to need no pass over a large table of items."""
-        if len(self.catalogue) * self._scorer.blend.width <= SMALL_TABLE:
+        if self._is_small:
             return True
         if options.filters or self._n_extra > FEW_EXTRAS:
             return False
-        if pooled_depth(options) > self._search.head:
+        if pooled_depth(options) > self._indices.head:
             return False
-        return not len(history) or self._search.route(history, len(options.exclude)) is not None
+        return not len(history) or bool(route_for(self._indices, history, len(options.exclude)))
 
     def stored(self, user_index: int, options: ListOptions) -> Ranked | None:
         """The list of a trained user with no new feedback, or None if it takes real work."""
         if options.diversity or self._n_extra > FEW_EXTRAS:
             return None
-        if (head := self._usable(self._search.stored_list(user_index), options)) is None:
+        if (head := self._usable(self._indices.stored_list(user_index), options)) is None:
             return None
         if self._n_extra:
             history = self.catalogue.bundle.histories[user_index]
-            head = self._with_extras(head, self._seeker(history, options), options)
+            head = self._with_extras(head, self._seekers([(history, options)])[0], options)
         return self._page(head, options) if len(head.items) >= options.depth else None
 
     def recommend(self, history: History, options: ListOptions) -> Ranked:
@@ -85,15 +89,15 @@ class Recommender:
     def recommend_many(self, requests: Sequence[tuple[History, ListOptions]]) -> list[Ranked]:
         """One list for each request. Their searches and scans are shared, which is faster."""
         lists: dict[int, Ranked] = {}
-        rows, heads, seekers = [], [], []
+        rows, heads = [], []
         for row, (history, options) in enumerate(requests):
-            head = self._usable(self._search.known_list(history), options)
+            head = self._usable(self._indices.known_list(history), options)
             if head and len(head.items) >= pooled_depth(options) and not self._n_extra:
                 lists[row] = self._page(head, options)
             else:
                 rows.append(row)
                 heads.append(head)
-                seekers.append(self._seeker(history, options))
+        seekers = self._seekers([requests[row] for row in rows])
         pages = self._pages(heads, seekers, [requests[row][1] for row in rows])
         lists.update(zip(rows, pages, strict=True))
         return [lists[row] for row in range(len(requests))]
@@ -110,7 +114,7 @@ class Recommender:
 
     def audience(self, item: int, k: int, deleted: Collection[str] = ()) -> Ranked:
         """The trained users, as indices, whose score for an item they have not met is highest."""
-        return find_audience(self._search, self._scorer, item, ListOptions(k).k, deleted)
+        return find_audience(self._indices, self._scorer, item, ListOptions(k).k, deleted)
 
     def why_empty(self, history: History, options: ListOptions) -> str:
         is_eligible = ~self.catalogue.hidden
@@ -136,8 +140,17 @@ class Recommender:
         seen = seen_items(history, self._scorer.blend.repeats or options.include_seen)
         return np.concatenate([seen, self._excluded(options)]) if options.exclude else seen
 
-    def _seeker(self, history: History, options: ListOptions) -> Seeker:
-        return Seeker(history, self._scorer.query(history), self._left_out(history, options))
+    def _seekers(self, requests: Sequence[tuple[History, ListOptions]]) -> list[Seeker]:
+        queries, n_trained = self._scorer.queries([one for one, _ in requests]), self._n_trained
+        return [
+            Seeker(
+                history,
+                query,
+                self._left_out(history, options),
+                not self._n_added or bool(history.items.max(initial=0) < n_trained),
+            )
+            for (history, options), query in zip(requests, queries, strict=True)
+        ]
 
     def _usable(self, known: Ranked | None, options: ListOptions) -> Ranked | None:
         """A list that was made with no options, as a head for these."""
@@ -167,43 +180,64 @@ class Recommender:
     def _pages(
         self, known: list[Ranked | None], seekers: list[Seeker], options: list[ListOptions]
     ) -> list[Ranked]:
-        heads = [head or NOTHING for head in known]
-        rows = [
-            row
+        heads = [
+            head and self._with_extras(head, seekers[row], options[row])
             for row, head in enumerate(known)
-            if not head and self._is_worth_a_search(options[row])
         ]
-        found = self._search.candidates([seekers[row] for row in rows], self._unsearched)
-        for row, items in zip(rows, found, strict=True):
-            if items is not None:
-                best = self._best(seekers[row].query, items, self._search.head)
-                heads[row] = self._filtered(best, options[row])
-        pages: dict[int, Ranked] = {}
+        unknown = [row for row, head in enumerate(known) if head is None]
+        for row, best in self._searched(unknown, seekers, options, deep=False):
+            heads[row] = best
+        orders, depths = [head or NOTHING for head in heads], list(map(pooled_depth, options))
+        if not (short := [row for row, one in enumerate(orders) if len(one.items) < depths[row]]):
+            return list(map(self._page, orders, options))
+
+        begun = [row for row in short if heads[row]]
+        for row, best in self._searched(begun, seekers, options, deep=True):
+            is_new = ~np.isin(best.items, orders[row].items, kind="sort")
+            orders[row] = _joined(orders[row], Ranked(best.items[is_new], best.scores[is_new]))
+        rest = [row for row in short if len(orders[row].items) < depths[row]]
+        for row, items in self._contenders(rest, seekers, options, orders):
+            scored = Ranked(items, self._scorer.scores(seekers[row].query, items))
+            count = depths[row] - len(orders[row].items)
+            orders[row] = _joined(orders[row], self._ordered(scored, count))
+        pages = list(map(self._page, orders, options))
+        for row in short:
+            # An item that a search missed comes later in the order, but is sorted within its page.
+            if not options[row].diversity:
+                pages[row] = self._ordered(pages[row], options[row].k)
+        return pages
+
+    def _searched(
+        self, rows: list[int], seekers: list[Seeker], options: list[ListOptions], deep: bool
+    ) -> Iterator[tuple[int, Ranked]]:
+        """Those of `rows` that a search serves, each with the best of its candidates."""
+        rows = [row for row in rows if self._is_worth_a_search(options[row])]
+        wanted, count = [seekers[row] for row in rows], DEEP if deep else self._indices.head
+        found = candidates(self._indices, self._scorer, wanted, self._unsearched, deep)
+        for row, scored in zip(rows, found, strict=True):
+            if scored is not None:
+                best = self._filtered(self._ordered(scored, count), options[row])
+                yield row, self._with_extras(best, seekers[row], options[row])
+
+    def _contenders(
+        self,
+        rows: list[int],
+        seekers: list[Seeker],
+        options: list[ListOptions],
+        orders: list[Ranked],
+    ) -> Iterator[tuple[int, Ints]]:
+        """For each of `rows`, eligible items that hold all that its order still lacks."""
         scans = []
-        heads = list(map(self._with_extras, heads, seekers, options))
-        for row, head in enumerate(heads):
-            if len(head.items) >= pooled_depth(options[row]):
-                pages[row] = self._page(head, options[row])
-                continue
-            is_barred = self._barred(seekers[row], options[row], head)
+        for row in rows:
+            is_barred = self._barred(seekers[row], options[row], orders[row])
             if np.count_nonzero(~is_barred) > NARROW_SHARE * len(is_barred):
                 scans.append((row, is_barred))
             else:
-                items = np.flatnonzero(~is_barred)
-                pages[row] = self._continued(head, seekers[row].query, items, options[row])
+                yield row, np.flatnonzero(~is_barred)
         all_scores = self._scan([seekers[row].query for row, _ in scans])
         for (row, is_barred), scores in zip(scans, all_scores, strict=True):
             scores[is_barred] = -np.inf
-            items = _contenders(scores, pooled_depth(options[row]) - len(heads[row].items))
-            pages[row] = self._continued(heads[row], seekers[row].query, items, options[row])
-        return [pages[row] for row in range(len(heads))]
-
-    def _continued(self, head: Ranked, query: Query, items: Ints, options: ListOptions) -> Ranked:
-        """The page, once the best of `items` are put after the head."""
-        rest = self._best(query, items, pooled_depth(options) - len(head.items))
-        page = self._page(_joined(head, rest), options)
-        # An item that the search missed follows the head, but is in order within its page.
-        return page if options.diversity else self._ordered(page, options.k)
+            yield row, _near_best(scores, pooled_depth(options[row]) - len(orders[row].items))
 
     def _barred(self, seeker: Seeker, options: ListOptions, head: Ranked) -> Flags:
         is_barred = self.catalogue.hidden.copy()
@@ -221,11 +255,7 @@ class Recommender:
         """The head, with added and revealed items let in where they score higher."""
         if not (self._n_extra and len(head.items)):
             return head
-        n_trained, vector, added = (
-            self.catalogue.n_trained,
-            seeker.query.vector,
-            self._scorer.keys.added,
-        )
+        n_trained, vector, added = self._n_trained, seeker.query.vector, self._scorer.keys.added
         cut = head.scores[-1] - rounding_margin(head.scores)
         is_near = np.zeros(len(self.catalogue), bool)
         is_near[n_trained:] = self.catalogue.added_ceilings(vector) >= cut
@@ -241,16 +271,13 @@ class Recommender:
         extras = Ranked(items, self._scorer.scores(seeker.query, items))
         return self._ordered(_joined(head, extras), len(head.items))
 
-    def _best(self, query: Query, items: Ints, count: int) -> Ranked:
-        return self._ordered(Ranked(items, self._scorer.scores(query, items)), count)
-
     def _ordered(self, scored: Ranked, count: int) -> Ranked:
         best = (-scored.scores).argsort()[: count + 1]
-        if len(set(scored.scores.take(best).tolist())) < len(best):
+        scores = scored.scores.take(best)
+        if len(set(scores.tolist())) < len(best):
             ties = self.catalogue.tie_order[scored.items] if self._n_added else scored.items
             best = np.lexsort((ties, -scored.scores))
-        best = best[:count]
-        return Ranked(scored.items.take(best), scored.scores.take(best))
+        return Ranked(scored.items.take(best[:count]), scores[:count])
 
     def _page(self, best: Ranked, options: ListOptions) -> Ranked:
         if options.diversity:
@@ -264,7 +291,7 @@ def _joined(first: Ranked, second: Ranked) -> Ranked:
     return Ranked(np.concatenate(items), np.concatenate(scores))
 
 
-def _contenders(scores: Floats, count: int) -> Ints:
+def _near_best(scores: Floats, count: int) -> Ints:
     """The items that may be among the best once rounding, which varies by batch, is taken out."""
     best = top_k(scores, count)
     if len(best.items) < count:

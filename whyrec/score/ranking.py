@@ -43,7 +43,7 @@ def rank_exactly(
     remaining = iter(histories)
     left_out = np.flatnonzero([] if hidden is None else hidden)
     while batch := list(islice(remaining, min(512, SCORES_PER_BATCH // scorer.n_items + 1))):
-        scores = scorer.all_scores([scorer.query(history) for history in batch])
+        scores = scorer.all_scores(scorer.queries(batch))
         scores[:, left_out] = -np.inf
         for row, history in zip(scores, batch, strict=True):
             row[seen_items(history, scorer.blend.repeats)] = -np.inf

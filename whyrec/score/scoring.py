@@ -7,22 +7,24 @@
 
 `scale` is 1 for a like and learned for a tried item. Every term but popularity is linear in the
 history once the norms are fixed, so a score splits exactly over the history.
+
+Histories are taken in batches, since on a short one NumPy's calls cost more than its arithmetic.
+No result depends on what else is in a batch.
 """
 
-import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from whyrec.arrays import Floats, Ints, ItemTable
+from whyrec.arrays import Floats, Ints, ItemTable, scaled_rows
 from whyrec.feedback import Kind
 from whyrec.history import History
 from whyrec.score.blend import LENGTH_KNOTS, Blend, Fade
 
 EPSILON = 1e-6
-ROWS_PER_GATHER = 128
-NO_POSITIONS = np.zeros(0, np.intp)
 TRIED, DISLIKE = Kind.TRIED.value, Kind.DISLIKE.value
 
 
@@ -47,21 +49,15 @@ class ItemVectors:
     stored_users: Floats | None = None
 
 
-@dataclass(frozen=True)
-class Query:
-    """A user, ready to search: an item scores `vector . key` plus its entries in `boosts`."""
+class Query(NamedTuple):
+    """A user, ready to search. Item i scores `vector . key[i]` plus its co-liked term, or *boost*:
+    the sum over the history's `items` j of `boost_factors[j] * N[j, i]`."""
 
     vector: Floats
-    boosted_items: Ints
-    """May repeat an item; its boosts add up."""
-    boosts: Floats
+    items: Ints
+    boost_factors: Floats
     likings: Floats
-    """How much each history entry counts toward the taste, averaged over the terms."""
-
-    def boost_table(self, n_items: int) -> Floats:
-        table = np.zeros(n_items, np.float32)
-        np.add.at(table, self.boosted_items, self.boosts)
-        return table
+    """How much each of `items` counts toward the taste, averaged over the terms."""
 
 
 @dataclass(frozen=True)
@@ -79,22 +75,23 @@ class Breakdown:
 
 
 class _Terms(NamedTuple):
-    """The factors of the formula for one history. Shapes: n entries, b blocks, d columns."""
+    """The formula's factors for h histories with n entries in all, b blocks and d columns."""
 
-    rows: Floats  # [n, d] history vectors
+    items: Ints  # [n]
+    bounds: list[int]  # [h + 1] where each history's entries start
     factors: Floats  # [n, b + 1] weight_j * scale[j], zero for a dislike
-    tastes: Floats  # [d]
-    gains: Floats  # [b] w_b / |taste_b|
-    neighbour_gain: float
-    disliked: Ints  # positions in the history
-    pushes: Floats | None  # [n_disliked, d] each dislike's term of the user vector
-    fixed: Floats  # [width] stored blocks and popularity weights
+    tastes: Floats  # [h, d]
+    gains: Floats  # [h, b] w_b / |taste_b|
+    boost_factors: Floats  # [n]
+    disliked: Ints  # positions among the entries
+    pushes: Floats | None  # [n_disliked, d] each dislike's term of its user's vector
+    fixed: Floats  # [h, width] stored blocks and popularity weights
 
 
-def knot_mix(n_met: int) -> Floats:
+def knot_mix(n_met: int | Ints) -> Floats:
     """How much of each length knot's weight applies to a history of this length."""
     knots = np.log1p(LENGTH_KNOTS)
-    return np.array([np.interp(math.log1p(n_met), knots, row) for row in np.eye(len(knots))])
+    return np.array([np.interp(np.log1p(n_met), knots, row) for row in np.eye(len(knots))])
 
 
 def faded(ages_seconds: Floats, fade: Fade) -> Floats:
@@ -123,10 +120,7 @@ class Scorer:
         )
         self._is_stored = np.array([block.stored for block in blend.blocks], dtype=bool)
         self._is_from_history = (~self._is_stored).astype(np.float32)
-        self._mean_of_terms = np.full(
-            len(blend.blocks) + 1, 1 / (len(blend.blocks) + 1), np.float32
-        )
-        self._weights_by_length: dict[int, tuple[Floats, float, Floats]] = {}
+        self._weights_by_length = _weights_by_length(blend)
 
     @property
     def n_items(self) -> int:
@@ -141,59 +135,80 @@ class Scorer:
         return history.strengths * faded(latest - history.times, self.blend.fade)
 
     def query(self, history: History) -> Query:
-        terms = self._terms(history)
-        vector = terms.fixed
-        blocks = vector[: len(terms.tastes)]
-        blocks += terms.tastes * terms.gains.repeat(self._widths)
+        return self.queries([history])[0]
+
+    def queries(self, histories: Sequence[History]) -> list[Query]:
+        if not histories:
+            return []
+        terms = self._terms(histories, (self.history.take(one.items) for one in histories))
+        items, vectors, boost_factors = terms.items, terms.fixed, terms.boost_factors
+        blocks = vectors[:, : len(self._block_of_column)]
+        blocks += terms.tastes * terms.gains.repeat(self._widths, axis=1)
         if terms.pushes is not None:
-            blocks += terms.pushes.sum(axis=0)
-        boosts = self._closeness.take(history.items) * (
-            terms.factors[:, -1:] * terms.neighbour_gain
-        )
-        boosted = self._neighbours.take(history.items).ravel()
-        return Query(vector, boosted, boosts.ravel(), terms.factors.dot(self._mean_of_terms))
+            owners = np.searchsorted(terms.bounds, terms.disliked, side="right") - 1
+            for owner in set(owners.tolist()):
+                blocks[owner] += terms.pushes[owners == owner].sum(axis=0)
+        likings = terms.factors.sum(axis=1) / terms.factors.shape[1]
+        return [
+            Query(vector, items[start:stop], boost_factors[start:stop], likings[start:stop])
+            for vector, (start, stop) in zip(vectors, pairwise(terms.bounds), strict=True)
+        ]
 
     def item_query(self, item: int) -> Query:
         """A like of one item, without popularity. In a stored block, its key stands for a user."""
         query = self.query(History.of([item]))
         n_columns = len(self._block_of_column)
         key = self.keys.take(np.array([item]))[0, :n_columns]
-        gains = self._weights_at(1)[0] * self._is_stored / self._block_norms(key)
+        weights = self._weights_by_length[1, : len(self._widths)]
+        gains = weights * self._is_stored / self._block_norms(key)
         query.vector[:n_columns] += key * gains[self._block_of_column]
         query.vector[n_columns:] = 0
         return query
 
     def scores(self, query: Query, items: Ints) -> Floats:
         """The exact scores of some items. Each is the same to the last bit, whatever the others."""
-        scores = np.empty(len(items), np.float32)
-        for start in range(0, len(items), ROWS_PER_GATHER):
-            part = slice(start, start + ROWS_PER_GATHER)
-            np.vecdot(self.keys.take(items[part]), query.vector, out=scores[part])
-        return scores + query.boost_table(self.n_items).take(items) if len(query.boosts) else scores
+        return self.scores_of([query], [items])[0]
 
-    def all_scores(self, queries: list[Query]) -> Floats:
+    def scores_of(self, queries: Sequence[Query], wanted: Sequence[Ints]) -> list[Floats]:
+        """`scores` for each query and its own items."""
+        found = self.boosts(queries, wanted)
+        for scores, query, items in zip(found, queries, wanted, strict=True):
+            scores += self.keys.products_at(query.vector, items)
+        return found
+
+    def boosts(self, queries: Sequence[Query], wanted: Sequence[Ints]) -> list[Floats]:
+        """The co-liked term alone, for each query and its own items."""
+        table, found = np.zeros(self.n_items, np.float32), []
+        for (boosted, boosts), items in zip(self._boosted(queries), wanted, strict=True):
+            table[items] = 0
+            np.add.at(table, boosted, boosts)
+            found.append(table.take(items))
+        return found
+
+    def all_scores(self, queries: Sequence[Query]) -> Floats:
         """The exact scores of every item: `[n_queries, n_items]`. Keep the batch small."""
         scores = self.keys.products(np.stack([query.vector for query in queries]))
-        for row, query in zip(scores, queries, strict=True):
-            np.add.at(row, query.boosted_items, query.boosts)
+        for row, (boosted, boosts) in zip(scores, self._boosted(queries), strict=True):
+            np.add.at(row, boosted, boosts)
         return scores
 
     def breakdown(self, history: History, item: int) -> Breakdown:
         return self.breakdowns(history, [item])[0]
 
     def breakdowns(self, history: History, items: list[int]) -> list[Breakdown]:
-        terms = self._terms(history)
-        n_columns = len(terms.tastes)
+        rows = self.history.take(history.items)
+        terms = self._terms([history], [rows])
+        n_columns, [fixed] = rows.shape[1], terms.fixed
         scales = terms.factors[:, :-1] * terms.gains  # [n, b]
         neighbours = self._neighbours.take(history.items)
         by_block = np.zeros((len(self._widths), n_columns), np.float32)
         found = []
         for item, key in zip(items, self.keys.take(np.array(items, np.intp)), strict=True):
             by_block.ravel()[self._own_cells] = key[:n_columns]
-            parts = (terms.rows @ by_block.T) * scales  # [n, b]
+            parts = (rows @ by_block.T) * scales  # [n, b]
             if terms.pushes is not None:
                 parts[terms.disliked] = terms.pushes @ by_block.T
-            stored = by_block @ terms.fixed[:n_columns]
+            stored = by_block @ fixed[:n_columns]
             shares: dict[str, float] = {}
             by_model = (parts.sum(axis=0) + stored).tolist()
             for block, share in zip(self.blend.blocks, by_model, strict=True):
@@ -202,43 +217,66 @@ class Scorer:
             if self.blend.neighbours is not None:
                 entries, places = np.divmod(np.flatnonzero(neighbours == item), neighbours.shape[1])
                 closeness = self._closeness.take(history.items[entries])
-                boosts = closeness[np.arange(len(entries)), places] * terms.factors[entries, -1]
-                boosts *= terms.neighbour_gain
+                boosts = closeness[np.arange(len(entries)), places] * terms.boost_factors[entries]
                 np.add.at(contributions, entries, boosts)
                 shares["neighbours"] = float(boosts.sum())
-            shares["popularity"] = float(terms.fixed[n_columns:] @ key[n_columns:])
+            shares["popularity"] = float(fixed[n_columns:] @ key[n_columns:])
             found.append(
                 Breakdown(sum(shares.values()), shares, contributions, float(stored.sum()))
             )
         return found
 
-    def _terms(self, history: History) -> _Terms:
-        kinds = history.kinds.tolist()  # On a usual history, quicker than any array operation.
-        disliked = (history.kinds == DISLIKE).nonzero()[0] if DISLIKE in kinds else NO_POSITIONS
-        n_met = min(len(kinds) - len(disliked), LENGTH_KNOTS[-1])
-        block_weights, neighbour_weight, fixed = self._weights_at(n_met)
-        fixed = fixed.copy()
-        if self.vectors.stored_users is not None and history.user_index is not None:
-            stored = self.vectors.stored_users[history.user_index]
-            fixed[: len(stored)] = stored * (block_weights * self._is_stored)[self._block_of_column]
-        block_weights = block_weights * self._is_from_history
+    def _boosted(self, queries: Sequence[Query]) -> Iterator[tuple[Ints, Floats]]:
+        """For each query, the items that it boosts, repeats included, and each one's boost."""
+        rows, factors = [one.items for one in queries], [one.boost_factors for one in queries]
+        for items, boosts, bounds in scaled_rows(self._neighbours, self._closeness, rows, factors):
+            for start, stop in pairwise(bounds):
+                yield items[start:stop], boosts[start:stop]
 
-        weights = self.weights(history)
-        pushes = None
+    def _terms(self, histories: Sequence[History], rows: Iterable[Floats]) -> _Terms:
+        """`rows` gives each history's vectors in turn, so that they need not be held at once."""
+        n_blocks, n_columns = len(self._widths), len(self._block_of_column)
+        lengths = [len(one.items) for one in histories]
+        bounds, owners = [0, *accumulate(lengths)], np.arange(len(lengths)).repeat(lengths)
+        items = np.concatenate([one.items for one in histories], dtype=np.intp)
+        kinds = np.concatenate([one.kinds for one in histories])
+        weights = np.concatenate([self.weights(one) for one in histories], dtype=np.float32)
+        n_met = [one.n_met for one in histories]
+        by_length = self._weights_by_length.take(n_met, axis=0, mode="clip")
+        fixed = self._fixed(histories, by_length)
+        block_weights = by_length[:, :n_blocks] * self._is_from_history
+
+        [disliked], pushes = (kinds == DISLIKE).nonzero(), None
         if len(disliked):
-            weights = weights * (history.kinds != DISLIKE)
-            pushes = self._pushes(history.items[disliked], block_weights)
-        factors = weights[:, None].repeat(len(block_weights) + 1, axis=1)
-        rows = self.history.take(history.items)
-        if TRIED in kinds:
-            [tried] = (history.kinds == TRIED).nonzero()
-            factors[tried] *= self._tried_scales.take(history.items[tried])
-            tastes = (factors.T @ rows).take(self._own_cells)
-        else:  # Every block has the same factors.
-            tastes = weights.dot(rows)
+            weights[disliked] = 0
+            pushes = self._pushes(items[disliked], block_weights[owners[disliked]])
+        factors = weights[:, None].repeat(n_blocks + 1, axis=1)
+        [tried], have_tried = (kinds == TRIED).nonzero(), set()
+        if len(tried):
+            factors[tried] *= self._tried_scales.take(items[tried])
+            have_tried = set(owners[tried].tolist())
+        tastes = np.empty((len(histories), n_columns), np.float32)
+        for owner, ((start, stop), own) in enumerate(zip(pairwise(bounds), rows, strict=True)):
+            if owner in have_tried:
+                tastes[owner] = (factors[start:stop].T @ own).take(self._own_cells)
+            else:  # Every block has the same factors.
+                tastes[owner] = weights[start:stop].dot(own)
         gains = block_weights / self._block_norms(tastes)
-        neighbour_gain = neighbour_weight / max(math.sqrt(weights.dot(weights)), EPSILON)
-        return _Terms(rows, factors, tastes, gains, neighbour_gain, disliked, pushes, fixed)
+        norms = np.sqrt(np.bincount(owners, weights * weights, len(histories)))
+        boost_gains = (by_length[:, n_blocks] / np.maximum(norms, EPSILON)).astype(np.float32)
+        boost_factors = factors[:, -1] * boost_gains.take(owners)
+        return _Terms(items, bounds, factors, tastes, gains, boost_factors, disliked, pushes, fixed)
+
+    def _fixed(self, histories: Sequence[History], by_length: Floats) -> Floats:
+        n_blocks, n_columns = len(self._widths), len(self._block_of_column)
+        fixed = np.zeros((len(histories), self.keys.trained.shape[1]), np.float32)
+        fixed[:, n_columns:] = by_length[:, n_blocks + 1 :]
+        if (stored_users := self.vectors.stored_users) is not None:
+            weights = (by_length[:, :n_blocks] * self._is_stored).repeat(self._widths, axis=1)
+            for row, history in enumerate(histories):
+                if history.user_index is not None:
+                    fixed[row, :n_columns] = stored_users[history.user_index] * weights[row]
+        return fixed
 
     def _pushes(self, items: Ints, block_weights: Floats) -> Floats:
         keys = self.keys.take(items)[:, : len(self._block_of_column)]
@@ -251,19 +289,10 @@ class Scorer:
         norms: Floats = np.maximum(np.sqrt(squares), EPSILON)
         return norms
 
-    def _weights_at(self, n_met: int) -> tuple[Floats, float, Floats]:
-        # Not lru_cache, whose reference cycle would keep a replaced model's files mapped.
-        if n_met not in self._weights_by_length:
-            self._weights_by_length[n_met] = self._interpolate_weights(n_met)
-        return self._weights_by_length[n_met]
 
-    def _interpolate_weights(self, n_met: int) -> tuple[Floats, float, Floats]:
-        """The blocks' weights, the co-liked term's, and a vector with only popularity's."""
-        mix, blend = knot_mix(n_met), self.blend
-        vector = np.zeros(blend.width, np.float32)
-        vector[len(self._block_of_column) :] = [mix @ row for row in blend.popularity.values()]
-        return (
-            np.array([mix @ block.weights for block in blend.blocks], np.float32),
-            0.0 if blend.neighbours is None else float(mix @ blend.neighbours),
-            vector,
-        )
+def _weights_by_length(blend: Blend) -> Floats:
+    """For each length to the last knot: the blocks' weights, the co-liked term's, popularity's."""
+    at_knots = [block.weights for block in blend.blocks]
+    at_knots += [blend.neighbours or [0] * len(LENGTH_KNOTS), *blend.popularity.values()]
+    mixes = knot_mix(np.arange(LENGTH_KNOTS[-1] + 1))
+    return np.ascontiguousarray(mixes.T @ np.transpose(at_knots), np.float32)
