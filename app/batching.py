@@ -1,4 +1,4 @@
-"""Turns concurrent calls into batches, with no waiting for a batch to fill."""
+"""Turns concurrent calls into batches, with no timer for a batch to fill."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -6,6 +6,8 @@ from typing import Generic, TypeVar
 
 In = TypeVar("In")
 Out = TypeVar("Out")
+TURNS_PER_ARRIVAL = 2
+"""One turn of the event loop reads a request, and the next starts to answer it."""
 
 
 class Batcher(Generic[In, Out]):
@@ -25,6 +27,7 @@ class Batcher(Generic[In, Out]):
 
     async def _drain(self) -> None:
         while self._waiting:
+            await self._gather()
             batch, self._waiting = self._waiting[: self._limit], self._waiting[self._limit :]
             try:
                 results = await self._run([item for item, _ in batch])
@@ -35,6 +38,14 @@ class Batcher(Generic[In, Out]):
                 for _, future in batch:
                     if not future.done():
                         future.set_exception(error)
-            if self._waiting:
-                await asyncio.sleep(0)
         self._task = None
+
+    async def _gather(self) -> None:
+        """Let the loop turn for as long as calls keep coming, since a batch has a fixed cost."""
+        n_before = 0
+        while n_before < len(self._waiting):
+            n_before = len(self._waiting)
+            for _ in range(TURNS_PER_ARRIVAL):
+                await asyncio.sleep(0)
+            if len(self._waiting) >= self._limit:
+                return

@@ -1,7 +1,7 @@
-"""The event loop's side of the live store: batched calls on threads, and whether it is up."""
+"""The event loop's side of the live store: batched calls, and whether it is up."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from app.settings import Settings
 from whyrec.errors import StoreError
 from whyrec.live.archive import Archive, Position
 from whyrec.live.merge import unread_events
+from whyrec.live.redis_cache import RedisCache
 from whyrec.live.redis_store import RedisStore
 from whyrec.live.sqlite_store import SqliteStore
 from whyrec.live.store import Event, Glance, Slot, Store
@@ -30,27 +31,32 @@ class Sight(NamedTuple):
     trimmed: int
     revision: int = 0
     cached: bytes | None = None
+    events: list[Event] | None = None
 
 
 class Link:
     """Once a read has failed, reads give None at once until a `probe` succeeds."""
 
     def __init__(self, artifacts: Path, settings: Settings) -> None:
+        self._readers = ThreadPoolExecutor(4, "store-read")
+        self._writers = ThreadPoolExecutor(4, "store-write")
         self.store: Store
+        self._glance: Callable[[Sequence[Slot], Mapping[Slot, bytes]], Awaitable[Glance]]
+        self._redis_cache = None
         if settings.redis_url:
-            self.store = RedisStore(
-                settings.redis_url.get_secret_value(),
-                timeout_seconds=settings.store_timeout_seconds,
-                cache_seconds=settings.cache_seconds,
+            url, seconds = settings.redis_url.get_secret_value(), settings.store_timeout_seconds
+            self.store = RedisStore(url, timeout_seconds=seconds)
+            self._redis_cache = RedisCache(
+                url, timeout_seconds=seconds, cache_seconds=settings.cache_seconds
             )
+            self._glance = self._redis_cache.glance
         else:
-            self.store = SqliteStore(artifacts, cache_seconds=settings.cache_seconds)
+            self.store = store = SqliteStore(artifacts, cache_seconds=settings.cache_seconds)
+            self._glance = partial(_on, self._readers, store.glance)
         self.archive = Archive(artifacts)
         self.outage: str | None = None
         # The sockets have their own timeout. This one covers a stalled name look-up or disk.
         self._read_seconds = 1 + settings.store_timeout_seconds
-        self._readers = ThreadPoolExecutor(4, "store-read")
-        self._writers = ThreadPoolExecutor(4, "store-write")
         self._to_cache: dict[Slot, bytes] = {}
         self._is_flush_due = False
         self.look = Batcher(self._look, 512)
@@ -69,16 +75,18 @@ class Link:
         if self.outage and not await self.probe(None):
             raise StoreError(f"The live store is down, so nothing was changed. {self.outage}")
         try:
-            return await self._call(self._writers, call, WRITE_SECONDS)
+            return await _within(WRITE_SECONDS, _on(self._writers, call))
         except StoreError as error:
             raise StoreError(
                 f"The write was not confirmed; it is safe to repeat. {error}"
             ) from None
 
-    def close(self) -> None:
+    async def close(self) -> None:
         self.outage = "The service is stopping."
         self._readers.shutdown(cancel_futures=True)
         self._writers.shutdown(cancel_futures=True)
+        if self._redis_cache:
+            await self._redis_cache.close()
         self.store.close()
         self.archive.close()
 
@@ -90,9 +98,7 @@ class Link:
     async def _look(self, wanted: list[Slot | None]) -> Sequence[Sight | None]:
         slots = [slot for slot in wanted if slot]
         to_cache, self._to_cache = self._to_cache, {}
-        if self.outage or not (
-            seen := await self._read(lambda: self.store.glance(slots, to_cache))
-        ):
+        if self.outage or not (seen := await self._read(self._glance(slots, to_cache))):
             return [None] * len(wanted)
         changed, trimmed, found = seen.changed, seen.trimmed, zip(*seen[2:], strict=True)
         return [
@@ -104,7 +110,7 @@ class Link:
         users = [user for user, _ in wanted]
         oldest = min(position for _, position in wanted)
         read = partial(unread_events, self.store, self.archive, oldest, users)
-        events = None if self.outage else await self._read(read)
+        events = None if self.outage else await self._read(_on(self._readers, read))
         return events or [None] * len(wanted)
 
     async def _append(self, batches: list[list[Event]]) -> list[None]:
@@ -112,16 +118,16 @@ class Link:
         return [None] * len(batches)
 
     async def _probe(self, callers: list[None]) -> Sequence[Glance | None]:
-        if glance := await self._read(lambda: self.store.glance([], {})):
+        if glance := await self._read(self._glance([], {})):
             if self.outage:
                 log.info("store_up")
             self.outage = None
             metrics.STORE_UP.set(1)
         return [glance] * len(callers)
 
-    async def _read(self, call: Callable[[], T]) -> T | None:
+    async def _read(self, call: Awaitable[T]) -> T | None:
         try:
-            return await self._call(self._readers, call, self._read_seconds)
+            return await _within(self._read_seconds, call)
         except StoreError as error:
             if not self.outage:
                 log.error("store_down", cause=str(error))
@@ -129,10 +135,15 @@ class Link:
             metrics.STORE_UP.set(0)
             return None
 
-    async def _call(self, threads: ThreadPoolExecutor, call: Callable[[], T], seconds: float) -> T:
-        try:
-            async with asyncio.timeout(seconds):
-                return await asyncio.get_running_loop().run_in_executor(threads, call)
-        except (StoreError, TimeoutError) as error:
-            metrics.STORE_ERRORS.inc()
-            raise StoreError(str(error) or f"The store took over {seconds:g} s.") from None
+
+def _on(threads: ThreadPoolExecutor, call: Callable[..., T], *arguments: object) -> Awaitable[T]:
+    return asyncio.get_running_loop().run_in_executor(threads, call, *arguments)
+
+
+async def _within(seconds: float, call: Awaitable[T]) -> T:
+    try:
+        async with asyncio.timeout(seconds):
+            return await call
+    except (StoreError, TimeoutError) as error:
+        metrics.STORE_ERRORS.inc()
+        raise StoreError(str(error) or f"The store took over {seconds:g} s.") from None

@@ -108,9 +108,9 @@ class Reads:
         snapshot, sight = await self.look(slot)
         if not self._is_caching or sight is None or sight.changed > snapshot.changed:
             return await compute(await self._user(user, snapshot, sight), asked)
-        _, trimmed, revision, cached = sight
+        _, trimmed, revision, cached, _ = sight
         key = (
-            f"{self._edition} {snapshot.version} {snapshot.changed} {trimmed} {revision}\n".encode()
+            f"{revision} {trimmed} {snapshot.changed} {snapshot.version} {self._edition}\n".encode()
         )
         if cached and cached.startswith(key):
             metrics.CACHE_HITS.inc()
@@ -123,8 +123,9 @@ class Reads:
         return body
 
     async def _user(self, user: str, snapshot: Snapshot, sight: Sight | None) -> Subject:
-        events, degraded = None, sight is None
-        if sight and (sight.revision or sight.trimmed > snapshot.position.run):
+        events, degraded = sight.events if sight else None, sight is None
+        is_archived = sight and sight.trimmed > snapshot.position.run
+        if is_archived or (sight and sight.revision and events is None):
             events = await self._link.events((user, snapshot.position))
             if degraded := events is None:
                 metrics.DEGRADED.inc()

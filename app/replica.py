@@ -65,7 +65,7 @@ class Replica:
                 task.cancel()
             await asyncio.wait(tasks)
             await asyncio.get_running_loop().shutdown_default_executor()
-            self.link.close()
+            await self.link.close()
 
     async def catch_up(self, changed: int) -> None:
         """Apply the store's changes up to a stamp."""

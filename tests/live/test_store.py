@@ -1,5 +1,6 @@
 """The contract that both stores keep."""
 
+import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -10,12 +11,31 @@ from redis.crc import key_slot
 from tests.support.redis import RedisServer
 from tests.support.server import eventually
 from whyrec.errors import StoreError
+from whyrec.live.redis_cache import FEW_EVENTS, RedisCache
 from whyrec.live.redis_store import RedisStore
 from whyrec.live.sqlite_store import SqliteStore
 from whyrec.live.store import Event
 
 SLOT = ("u", "list")
 AWKWARD_IDS = ["007", "7", "a/b", "}x", "{a}:b", "用户", "%41", "A", "*", "a b\n", '"', "#1"]
+
+
+class Redis(RedisStore):
+    """The store and its cache behind one blocking face, as SQLite's are."""
+
+    def __init__(self, url, cache_seconds=300):
+        super().__init__(url)
+        self.cache = RedisCache(url, timeout_seconds=0.2, cache_seconds=cache_seconds)
+        self.runner = asyncio.Runner()
+
+    def glance(self, slots, to_cache):
+        self.runner.run(asyncio.sleep(0.001))  # A service's loop would have run meanwhile.
+        return self.runner.run(self.cache.glance(slots, to_cache))
+
+    def close(self):
+        with self.runner:
+            self.runner.run(self.cache.close())
+        super().close()
 
 
 @pytest.fixture
@@ -29,7 +49,7 @@ def connect(request, tmp_path):
     if request.param == "sqlite":
         return lambda **options: closing(SqliteStore(tmp_path, **options))
     url = request.getfixturevalue("redis").url
-    return lambda **options: closing(RedisStore(url, **options))
+    return lambda **options: closing(Redis(url, **options))
 
 
 @pytest.fixture
@@ -47,7 +67,7 @@ def revision(store, user):
 
 
 def test_an_empty_store_reads_as_empty(store):
-    assert store.glance([SLOT], {}) == (0, 0, [0], [None])
+    assert store.glance([SLOT], {}) == (0, 0, [0], [None], [None])
     assert store.events(["u"]) == ([[]], 0)
     assert store.changes(0) == list(store.users()) == []
 
@@ -144,7 +164,7 @@ def test_a_damaged_sqlite_file_is_named(tmp_path):
 
 
 def test_only_cache_keys_expire_and_each_user_has_one_slot(redis):
-    with closing(RedisStore(redis.url)) as store:
+    with closing(Redis(redis.url)) as store:
         store.change({"a": b"1"})
         store.glance([], {SLOT: b"1"})
         for user in AWKWARD_IDS:
@@ -158,7 +178,7 @@ def test_only_cache_keys_expire_and_each_user_has_one_slot(redis):
 
 
 def test_writes_survive_a_kill_of_redis_and_cached_answers_need_not(redis):
-    with closing(RedisStore(redis.url)) as store:
+    with closing(Redis(redis.url)) as store:
         store.append([Event("u", "a", "like")])
         store.glance([], {SLOT: b"1"})
         redis.kill()
@@ -170,7 +190,7 @@ def test_writes_survive_a_kill_of_redis_and_cached_answers_need_not(redis):
 
 
 def test_a_full_redis_refuses_events_but_is_still_read_and_trimmed(redis):
-    with closing(RedisStore(redis.url)) as store:
+    with closing(Redis(redis.url)) as store:
         store.append([Event("u", "a", "like")])
         redis.client.config_set("maxmemory", 1)
         with pytest.raises(StoreError, match="memory"):
@@ -182,7 +202,37 @@ def test_a_full_redis_refuses_events_but_is_still_read_and_trimmed(redis):
         assert list(store.users()) == []
 
 
+def test_a_few_events_come_with_a_glance_unless_the_cached_answer_is_of_them(redis):
+    with closing(Redis(redis.url)) as store:
+        store.append([Event("u", id_, "like", id=id_) for id_ in AWKWARD_IDS])
+        store.append([Event("v", str(item), "like") for item in range(FEW_EVENTS + 1)])
+        seen = store.glance([("v", "list"), SLOT, ("w", "list")], {SLOT: b"1 of old"})
+        assert seen.events == [None, store.events(["u"])[0][0], None]
+        assert store.glance([SLOT], {SLOT: b"%d new" % seen.revisions[1]}).events == [None]
+
+
+def test_a_glance_that_timed_out_leaves_no_reply_for_the_next(redis):
+    with closing(Redis(redis.url)) as store:
+        store.glance([], {SLOT: b"1", ("v", "list"): b"2"})
+        redis.client.client_pause(400)
+        with pytest.raises(StoreError, match="Timeout"):
+            store.glance([SLOT], {("w", "list"): b"3"})
+        redis.client.get("waits-out-the-pause")
+        assert store.glance([("v", "list")], {}).answers == [b"2"]
+
+
+def test_a_pause_of_the_event_loop_is_not_an_outage(redis):
+    async def glance_across_a_pause(cache):
+        redis.client.client_pause(100)
+        asyncio.get_running_loop().call_later(0.02, time.sleep, 0.4)
+        return await cache.glance([SLOT], {})
+
+    with closing(Redis(redis.url)) as store:
+        store.glance([], {SLOT: b"1"})
+        assert store.runner.run(glance_across_a_pause(store.cache)).answers == [b"1"]
+
+
 def test_a_newer_format_is_refused(redis):
     redis.client.set("whyrec:{shared}:format", 2)
-    with closing(RedisStore(redis.url)) as store, pytest.raises(StoreError, match="format 2"):
+    with closing(Redis(redis.url)) as store, pytest.raises(StoreError, match="format 2"):
         store.changes(0)

@@ -4,7 +4,9 @@ Of the events on one item only one counts, so an event that is met twice, in the
 store or in the store and the archive, changes nothing.
 """
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +18,8 @@ from whyrec.live.store import Event, Store
 
 UNDO = "undo"
 NO_HISTORY = History.of()
+_MEANINGS = {name: (int(k), s, int(a)) for name, (k, s, a) in EVENT_MEANINGS.items()}
+"""As plain numbers, which NumPy converts far faster than members of an enum."""
 
 
 def unread_events(
@@ -48,39 +52,49 @@ def merged_history(
     undone: dict[str, float] = {}
     for event in events:
         if event.type == UNDO:
-            undone[event.item] = max(event.time, undone.get(event.item, -np.inf))
-    rows, unknown = [], set()
-    for event in events:
-        if event.time > undone.get(event.item, -np.inf):
-            if (item := catalogue.index(event.item)) is None:
-                unknown.add(event.item)
+            undone[event.item] = max(event.time, undone.get(event.item, -math.inf))
+    rows, unknown, index_of = [], set(), catalogue.index
+    for _, item_id, type_, time, _, _ in events:
+        if time > undone.get(item_id, -math.inf):
+            if (item := index_of(item_id)) is None:
+                unknown.add(item_id)
             else:
-                rows.append((item, *EVENT_MEANINGS[event.type], event.time))
+                rows.append((item, *_MEANINGS[type_], time))
 
-    stays = np.ones(len(trained), bool)
-    for item_id, time in undone.items():
-        stays &= (trained.items != catalogue.index(item_id)) | (trained.times > time)
-    # The bundle's entries go last, and so win over their own copies.
-    old = trained.items, trained.kinds, trained.strengths, trained.authorities, trained.times
-    items, kinds, strengths, authorities, times = (
-        np.concatenate([new.astype(column.dtype), column[stays] if undone else column])
-        for new, column in zip(np.array(rows, float).reshape(-1, 5).T, old, strict=True)
-    )
+    columns: list[Any] = [
+        trained.items,
+        trained.kinds,
+        trained.strengths,
+        trained.authorities,
+        trained.times,
+    ]
+    if undone:
+        stays = np.ones(len(trained), bool)
+        for item_id, time in undone.items():
+            stays &= (trained.items != index_of(item_id)) | (trained.times > time)
+        columns = [column[stays] for column in columns]
+    if rows:
+        # The bundle's entries go last, and so win over their own copies.
+        pairs = zip(zip(*rows, strict=True), columns, strict=True)
+        columns = [np.concatenate([np.array(new, old.dtype), old]) for new, old in pairs]
+    items, kinds, _, authorities, times = columns
     won = winning_events(items, authorities, times, kinds)
-    history = History(
-        items[won], kinds[won], strengths[won], authorities[won], times[won], trained.user_index
-    )
-    return history, sorted(unknown)
+    items, kinds, strengths, authorities, times = (column.take(won) for column in columns)
+    return History(items, kinds, strengths, authorities, times, trained.user_index), sorted(unknown)
 
 
 def visitor_history(
     catalogue: Catalogue, like: Sequence[str], tried: Sequence[str], dislike: Sequence[str]
 ) -> tuple[History, list[str]]:
     """An anonymous history, and its unknown ids. An item named twice counts once, as the first."""
-    indices = {id_: catalogue.index(id_) for id_ in (*like, *tried, *dislike)}
-    unknown = [id_ for id_, index in indices.items() if index is None]
-    kinds = (
-        [index for id_ in ids if (index := indices.pop(id_, None)) is not None]
-        for ids in (like, tried, dislike)
-    )
+    index_of, named, unknown = catalogue.index, set(), []
+    kinds: tuple[list[int], ...] = [], [], []
+    for ids, indices in zip((like, tried, dislike), kinds, strict=True):
+        for id_ in ids:
+            if id_ not in named:
+                named.add(id_)
+                if (index := index_of(id_)) is None:
+                    unknown.append(id_)
+                else:
+                    indices.append(index)
     return History.of(*kinds), unknown

@@ -1,4 +1,4 @@
-"""The store that replicas share: Redis, which holds the cached answers too.
+"""The store that replicas share: Redis.
 
 Each script that writes data touches keys of one hash slot: `{<user>}` or `{shared}`.
 """
@@ -21,8 +21,6 @@ from whyrec.live.store import (
     STAMPS_PER_SECOND,
     Change,
     Event,
-    Glance,
-    Slot,
     Store,
     check_format,
 )
@@ -88,30 +86,14 @@ redis.call('DEL', KEYS[1])
 redis.call('SET', KEYS[1], ARGV[1])
 return 1
 """
-# Cached answers skip the append-only file, which would otherwise wait for the disk on each miss.
-CACHE = """
-redis.set_repl(redis.REPL_NONE)
-for i = 1, #KEYS do
-    redis.call('HSET', KEYS[i], ARGV[2 * i], ARGV[2 * i + 1])
-    if redis.call('TTL', KEYS[i]) < 0 then redis.call('EXPIRE', KEYS[i], ARGV[1]) end
-end
-"""
-RECALL = """
-local answers = {}
-for i = 1, #KEYS do answers[i] = redis.call('HGET', KEYS[i], ARGV[i]) end
-return answers
-"""
 
 
 class RedisStore(Store):
     """`timeout_seconds` bounds the reads that a request waits for. Other calls get longer."""
 
-    def __init__(
-        self, url: str, *, timeout_seconds: float = PATIENT_SECONDS, cache_seconds: int = 300
-    ) -> None:
+    def __init__(self, url: str, *, timeout_seconds: float = PATIENT_SECONDS) -> None:
         self._quick = _pool(url, timeout_seconds)
         self._patient = _pool(url, max(timeout_seconds, PATIENT_SECONDS))
-        self._cache_seconds = cache_seconds
 
     def append(self, events: Sequence[Event]) -> None:
         by_user: defaultdict[str, list[Any]] = defaultdict(list)
@@ -119,18 +101,13 @@ class RedisStore(Store):
             time = round(min(event.time * STAMPS_PER_SECOND, 2**53))
             rest = orjson.dumps([event.item, event.type, event.id])[1:]
             by_user[event.user] += (event.key, time, rest)
-        self._run(APPEND, [(_user_keys(user), values) for user, values in by_user.items()])
+        self._run(APPEND, [(user_keys(user), values) for user, values in by_user.items()])
 
     def events(self, users: Sequence[str]) -> tuple[list[list[Event]], int]:
-        commands = [("HVALS", _user_keys(user)[1]) for user in users]
+        commands = [("HVALS", user_keys(user)[1]) for user in users]
         *records, trimmed = _exchange(self._quick, [*commands, ("GET", TRIMMED)])
-        return [
-            [
-                Event(user, item, type_, time / STAMPS_PER_SECOND, id_, stamp)
-                for stamp, time, item, type_, id_ in orjson.loads(b"[%b]" % b",".join(own))
-            ]
-            for user, own in zip(users, records, strict=True)
-        ], int(trimmed or 0)
+        pairs = zip(users, records, strict=True)
+        return [events_in(user, b",".join(own)) for user, own in pairs], int(trimmed or 0)
 
     def users(self) -> Iterator[list[str]]:
         cursor = None
@@ -141,7 +118,7 @@ class RedisStore(Store):
                 yield [unquote(key.split(b":")[2][1:-1]) for key in keys]
 
     def drop_events(self, through: Mapping[str, int]) -> None:
-        self._run(DROP, [(_user_keys(user), [stamp]) for user, stamp in through.items()])
+        self._run(DROP, [(user_keys(user), [stamp]) for user, stamp in through.items()])
 
     def mark_trimmed(self, run: int) -> bool:
         return bool(self._run(RAISE, [([TRIMMED], [run])])[0])
@@ -156,22 +133,6 @@ class RedisStore(Store):
         check_format(int(found or FORMAT_VERSION), "Redis")
         return [Change(subject.decode(), value, int(float(at))) for subject, value, at in rows]
 
-    def glance(self, slots: Sequence[Slot], to_cache: Mapping[Slot, bytes]) -> Glance:
-        tags = [_tag(user) for user, _ in slots]
-        commands: list[tuple[Any, ...]] = [
-            ("MGET", *[f"{tag}:revision" for tag in tags], CHANGED, TRIMMED)
-        ]
-        if slots:
-            keys, names = [f"{tag}:answers" for tag in tags], [name for _, name in slots]
-            commands.append(("EVAL", RECALL, len(keys), *keys, *names))
-        if to_cache:
-            keys = [f"{_tag(user)}:answers" for user, _ in to_cache]
-            values = [part for (_, name), answer in to_cache.items() for part in (name, answer)]
-            commands.insert(0, ("EVAL", CACHE, len(keys), *keys, self._cache_seconds, *values))
-        marks, *answers = _exchange(self._quick, commands, n_optional=bool(to_cache))
-        *revisions, changed, trimmed = (int(mark or 0) for mark in marks)
-        return Glance(changed, trimmed, revisions, answers[0] if slots else [])
-
     def close(self) -> None:
         self._quick.disconnect()
         self._patient.disconnect()
@@ -185,13 +146,22 @@ class RedisStore(Store):
         return _exchange(self._patient, [*opening, *commands], n_optional=1)[1:]
 
 
-def _tag(user: str) -> str:
+def user_keys(user: str) -> tuple[str, str, str]:
     """Percent-encoding keeps braces and colons in an id from changing a key's slot or shape."""
-    return f"whyrec:user:{{{user if user.isascii() and user.isalnum() else quote(user, safe='')}}}"
+    tag = f"whyrec:user:{{{user if user.isascii() and user.isalnum() else quote(user, safe='')}}}"
+    return f"{tag}:revision", f"{tag}:events", f"{tag}:answers"
 
 
-def _user_keys(user: str) -> list[str]:
-    return [f"{_tag(user)}:{name}" for name in ("revision", "events", "answers")]
+def events_in(user: str, records: bytes) -> list[Event]:
+    """`records` are the values of a user's events, with commas between them."""
+    return [
+        Event(user, item, type_, time / STAMPS_PER_SECOND, id_, stamp)
+        for stamp, time, item, type_, id_ in orjson.loads(b"[%b]" % records)
+    ]
+
+
+def refusal(cause: object) -> StoreError:
+    return StoreError(f"Redis did not take the request: {cause}")
 
 
 def _pool(url: str, timeout_seconds: float) -> ConnectionPool:
@@ -226,4 +196,4 @@ def _exchange(
         finally:
             pool.release(connection)
     except RedisError as error:
-        raise StoreError(f"Redis did not take the request: {error}") from error
+        raise refusal(error) from error

@@ -94,13 +94,14 @@ class SqliteStore(Store):
         return [Change(subject, value.encode(), stamp) for subject, value, stamp in rows]
 
     def glance(self, slots: Sequence[Slot], to_cache: Mapping[Slot, bytes]) -> Glance:
+        """Cache some answers, then read slots and their users' revisions."""
         answers, users = self._cache.exchange(to_cache, slots), [user for user, _ in slots]
         query = """SELECT changed, trimmed, (
             SELECT json_group_array((SELECT ifnull(max(stamp), 0) FROM events WHERE user = value))
             FROM json_each(?)) FROM marks"""
         with self._database.reading() as db:
             changed, trimmed, revisions = db.execute(query, (as_json(users),)).fetchone()
-        return Glance(changed, trimmed, orjson.loads(revisions), answers)
+        return Glance(changed, trimmed, orjson.loads(revisions), answers, [None] * len(slots))
 
     def close(self) -> None:
         self._database.close()

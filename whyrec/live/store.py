@@ -52,6 +52,9 @@ class Glance(NamedTuple):
     revisions: list[int]
     """For each slot, the stamp of its user's latest event, or 0 if the store holds none."""
     answers: list[bytes | None]
+    events: Sequence[list[Event] | None]
+    """Where they came cheaply, the events of a user whose cached answer does not start with their
+    revision. Otherwise None, and `Store.events` has them."""
 
 
 class Store(ABC):
@@ -87,10 +90,6 @@ class Store(ABC):
     @abstractmethod
     def changes(self, after: int) -> list[Change]:
         """The subjects that were last set after a stamp."""
-
-    @abstractmethod
-    def glance(self, slots: Sequence[Slot], to_cache: Mapping[Slot, bytes]) -> Glance:
-        """In one round trip: cache some answers, then read slots and their users' revisions."""
 
     @abstractmethod
     def close(self) -> None: ...
