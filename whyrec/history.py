@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -9,9 +10,7 @@ import numpy as np
 from whyrec.arrays import Floats, Ints
 from whyrec.feedback import Authority, Kind
 
-_LIKE, _TRIED, _DISLIKE = (bytes([kind]) for kind in Kind)
-_FULL_STRENGTH, _UNDATED = np.ones(1, np.float32), np.array([np.nan])
-_EXPLICIT = np.array([Authority.EXPLICIT], np.uint8)
+_DISLIKE = bytes([Kind.DISLIKE])
 
 
 @dataclass(slots=True)
@@ -31,15 +30,8 @@ class History:
         cls, like: Sequence[int] = (), tried: Sequence[int] = (), dislike: Sequence[int] = ()
     ) -> Self:
         """An explicit, undated history of distinct item indices."""
-        n_items = len(like) + len(tried) + len(dislike)
-        kinds = b"".join((_LIKE * len(like), _TRIED * len(tried), _DISLIKE * len(dislike)))
-        return cls(
-            np.array([*like, *tried, *dislike], dtype=np.int32),
-            np.frombuffer(kinds, np.uint8),
-            _FULL_STRENGTH.repeat(n_items),
-            _EXPLICIT.repeat(n_items),
-            _UNDATED.repeat(n_items),
-        )
+        items = np.array([*like, *tried, *dislike], dtype=np.int32)
+        return cls(items, *_undated(len(like), len(tried), len(dislike)))
 
     def __len__(self) -> int:
         return len(self.items)
@@ -48,6 +40,21 @@ class History:
     def n_met(self) -> int:
         """How many items were liked or tried. At zero, the user gets the popular list."""
         return len(self.kinds) - self.kinds.tobytes().count(_DISLIKE)
+
+
+@lru_cache(maxsize=64)
+def _undated(*counts: int) -> tuple[Ints, Floats, Ints, Floats]:
+    """The columns for so many entries of each kind. Histories share them, so they are read-only."""
+    n_items = sum(counts)
+    columns = (
+        np.array(list(Kind), np.uint8).repeat(counts),
+        np.ones(n_items, np.float32),
+        np.full(n_items, Authority.EXPLICIT, np.uint8),
+        np.full(n_items, np.nan),
+    )
+    for column in columns:
+        column.flags.writeable = False
+    return columns
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from whyrec.indexing.routes import share_found
 from whyrec.items.catalogue import Catalogue, ItemEdit
 from whyrec.lists.recommender import ListOptions, Recommender
 from whyrec.score.ranking import rank_exactly
-from whyrec.search.candidates import follow, seekers_of
+from whyrec.search.candidates import follow, route_for, seekers_of
 from whyrec.search.indices import Indices
 from whyrec.search.report import Route
 from whyrec.storage.bundle import Bundle
@@ -63,6 +63,38 @@ def test_histories_of_unrelated_items_get_the_exact_top_ten(bundle):
     assert share_found(exact, [ranked.items for ranked in lists], 10) >= 0.99
 
 
+def test_a_list_of_a_hundred_needs_no_scan_and_is_nearly_exact(bundle, monkeypatch):
+    histories = [History.of(bundle.histories[user].items.tolist()) for user in range(200)]
+    exact = [best.items for best in rank_exactly(bundle.scorer, histories, 100, bundle.hidden)]
+    monkeypatch.setattr(bundle.scorer, "all_scores", None)
+    recommender = Recommender(Catalogue(bundle))
+    lists = recommender.recommend_many([(h, ListOptions(k=100)) for h in histories])
+    assert share_found(exact, [ranked.items for ranked in lists], 100) >= 0.99
+    assert len(recommender.recommend(histories[0], ListOptions(diversity=0.5)).items) == 10
+
+
+def test_an_unusual_request_gets_no_fewer_candidates_than_its_length_needs(bundle):
+    indices = Indices(bundle)
+    indices.report.routes = [Route(n_indexed=900, n_shortlisted=1)]
+    indices.report.wide_route = Route(n_indexed=5, n_shortlisted=70)
+    route = route_for(indices, History.of([1, 2], dislike=[3]), 0)
+    assert (route.n_indexed, route.n_shortlisted) == (900, 70)
+
+
+def test_no_list_depends_on_the_others_in_its_batch(bundle):
+    rng, catalogue = np.random.default_rng(3), Catalogue(bundle)
+    catalogue = catalogue.edited({"new": ItemEdit(facts=facts_of(1)), "i9": ItemEdit(hidden=True)})
+    requests = []
+    for row in range(120):
+        items = rng.permutation(N_ITEMS)[: rng.choice([0, 1, 6, 40, 300])].tolist()
+        history = History.of(items[row % 4 :] + [N_ITEMS] * (row % 5 == 0), items[1 : row % 4])
+        history = History.of(items[2:], items[1:2], items[:1]) if row % 7 == 0 else history
+        requests.append((history, ListOptions(k=[10, 60, 130][row % 3])))
+    recommender = Recommender(catalogue)
+    for request, ranked in zip(requests, recommender.recommend_many(requests), strict=True):
+        assert named(catalogue, ranked) == named(catalogue, recommender.recommend(*request))
+
+
 def test_the_index_is_skipped_only_for_a_history_whose_shortlists_agree(bundle):
     search = Indices(bundle)
     route = Route(n_indexed=30, n_shortlisted=20, agreement=0.4, n_agreed=60)
@@ -75,9 +107,11 @@ def test_the_index_is_skipped_only_for_a_history_whose_shortlists_agree(bundle):
 def test_pages_miss_nothing_even_when_the_search_does(bundle):
     catalogue = Catalogue(bundle).edited({"new": ItemEdit(facts=facts_of(1))})
     catalogue.indices.report.routes = [Route(n_indexed=20, n_shortlisted=0)]
+    catalogue.indices.deep_route = Route(n_indexed=80, n_shortlisted=0)
     recommender, history = Recommender(catalogue), History.of([5, 300, 900])
     expected = full_sort(catalogue, history, ListOptions())
-    pages = [ListOptions(), ListOptions(offset=10), ListOptions(980, 20), ListOptions(1000, 1000)]
+    pages = [ListOptions(), ListOptions(15, 10), ListOptions(50, 25), ListOptions(925, 75)]
+    pages.append(ListOptions(1000, 1000))
     paged = [
         one for page in pages for one in named(catalogue, recommender.recommend(history, page))
     ]

@@ -1,29 +1,32 @@
 """Choosing how many candidates a search takes: the fewest that hold 99% of the exact top 10."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from whyrec.arrays import Ints
+from whyrec.arrays import Flags, Floats, Ints
 from whyrec.history import History
 from whyrec.score.ranking import rank_exactly
 from whyrec.score.scoring import DISLIKE
 from whyrec.search.candidates import MAX_DISLIKES, follow, seekers_of
 from whyrec.search.indices import Indices
 from whyrec.search.report import DEEP, HEAD, SCAN, Route
+from whyrec.search.shortlists import pulls_of
 
 RECALL, HEAD_RECALL, DEEP_RECALL = 0.994, 0.97, 0.99
 """To pass on a sample. `RECALL` is above 99% as the first count to pass may have been lucky."""
-LENGTHS = (0, 4, 8, 16, 32, 64, 128, 256, 512)
+LENGTHS = (0, 4, 6, 8, 12, 16, 32, 64, 128, 256, 512)
 N_SAMPLED, MIN_SAMPLED = 300, 30
-NARROW = [(0, 64), (0, 96), (0, 128), (0, 192), (32, 32), (48, 32), (48, 48), (64, 48), (96, 48)]
+NARROW = [(0, 64), (0, 96), (0, 128), (32, 32), (48, 32), (48, 48), (64, 48), (96, 48)]
 NARROW += [(96, 64), (128, 64), (128, 96), (192, 96)]
-WIDE = [(256, 128), (256, 192), (384, 192), (512, 256), (1024, 256)]
+WIDE = [(256, 128), (256, 192), (384, 192), (512, 256), (1024, 256), (2048, 512)]
 DEEPER = [(128, 128), (256, 256), (384, 384), (512, 512), (1024, 512), (2048, 1024)]
 """Counts from the index and from the shortlists, the quickest first."""
-AGREEMENTS = [(0.3, 96), (0.3, 128), (0.4, 96), (0.4, 128), (0.5, 128), (0.6, 192), (0.7, 256)]
+AGREEMENTS, AGREED = np.arange(0.1, 0.85, 0.05).round(2).tolist(), (64, 80, 96, 128, 192, 256, 384)
 """Overlaps past which the shortlists alone may do, and how many to take from them."""
+NUMBERS_PER_INDEXED_ITEM = 7
+"""An index search takes about as long, for each item, as scoring this many numbers of a key."""
 
 
 def share_found(exact: Sequence[Ints], found: Sequence[Ints | None], k: int) -> float:
@@ -46,19 +49,22 @@ def choose_routes(indices: Indices, rng: np.random.Generator) -> tuple[list[Rout
     lengths = np.diff(histories.offsets)
     users = rng.permutation(len(histories))
     awkward = _with_dislikes(indices, [histories[user] for user in users[:N_SAMPLED].tolist()], rng)
-    wide = _first_to_pass(indices, awkward, [], WIDE)
-    routes = []
+    wide = _first_to_pass(WIDE, _Trial(indices, awkward, HEAD, HEAD_RECALL))
+    deep = _first_to_pass(DEEPER, _Trial(indices, awkward, DEEP, DEEP_RECALL))
+    scorer, routes = indices.bundle.scorer, []
+    index_cost = NUMBERS_PER_INDEXED_ITEM * scorer.n_items / scorer.blend.width
     for low, high in pairwise((*LENGTHS, 2**62)):
         in_range = users[(low <= lengths[users]) & (lengths[users] < high)][:N_SAMPLED]
         sample = [histories[user] for user in in_range.tolist()]
         if len(sample) < MIN_SAMPLED:
             sample += _made_up(indices, max(low, 2), N_SAMPLED // 3, rng)
-        unrelated = at_random(indices, sample[: N_SAMPLED // 2], rng)
-        route = _first_to_pass(indices, sample, unrelated, NARROW + WIDE)
+        unrelated = _Trial(indices, at_random(indices, sample[: N_SAMPLED // 2], rng))
+        real = _Trial(indices, sample, HEAD, HEAD_RECALL)
+        route = _first_to_pass(NARROW + WIDE, unrelated, real)
+        if route.n_indexed:
+            route = _quickest_agreement(route, unrelated, real, index_cost)
         routes.append(route.model_copy(update={"min_length": low}))
-    on_awkward = _Trial(indices, awkward, DEEP)
-    deep = (route for route in _routes(DEEPER) if on_awkward.passes(route, DEEP_RECALL))
-    return routes, wide, next(deep, SCAN)
+    return routes, wide, deep
 
 
 def at_random(indices: Indices, like: list[History], rng: np.random.Generator) -> list[History]:
@@ -74,41 +80,75 @@ def at_random(indices: Indices, like: list[History], rng: np.random.Generator) -
 class _Trial:
     """Histories with their exact lists, to try routes on."""
 
-    def __init__(self, indices: Indices, histories: list[History], depth: int = HEAD) -> None:
-        self._indices, self._depth, bundle = indices, depth, indices.bundle
+    def __init__(
+        self, indices: Indices, histories: list[History], depth: int = HEAD, recall: float = 0
+    ) -> None:
+        """`recall` is what a route needs down to `depth`, beside `RECALL` of the top 10."""
+        self._indices, self._bars, bundle = indices, (RECALL, recall), indices.bundle
         lists = rank_exactly(bundle.scorer, histories, depth, bundle.hidden)
-        self._exact = [one.items for one in lists]
+        self._exact = [one.items.tolist() for one in lists]
+        self._n_wanted = np.sum([(len(one[:10]), len(one)) for one in self._exact], axis=0)
         self._seekers = seekers_of(bundle.scorer, histories)
 
-    def passes(self, route: Route, depth_recall: float) -> bool:
-        """Sets the route's `recall`. A route that often gives way to a scan fails."""
-        indices, seekers = self._indices, self._seekers
-        found = follow(indices, [route] * len(seekers), seekers, indices.bundle.hidden)
-        if sum(items is None for items in found) > len(found) // 50:
-            return False
-        route.recall = share_found(self._exact, found, 10)
-        return (
-            route.recall >= RECALL and share_found(self._exact, found, self._depth) >= depth_recall
-        )
+    def outcome(self, route: Route) -> Ints:
+        """For each history: misses in the top 10, misses in all, and 1 if it needed a scan."""
+        indices, seekers, rows = self._indices, self._seekers, []
+        lists = follow(indices, [route] * len(seekers), seekers, indices.bundle.hidden)
+        for best, items in zip(self._exact, lists, strict=True):
+            missed = set() if items is None else set(best).difference(items.tolist())
+            rows.append((len(missed.intersection(best[:10])), len(missed), items is None))
+        return np.array(rows).reshape(-1, 3)
+
+    def recalls(self, outcome: Ints) -> Floats:
+        recalls: Floats = 1 - outcome[:, :2].sum(axis=0) / np.maximum(self._n_wanted, 1)
+        return recalls
+
+    def passes(self, outcome: Ints) -> bool:
+        """A route that often gives way to a scan fails."""
+        is_sure = outcome[:, 2].sum() <= len(outcome) // 50
+        return bool(is_sure and (self.recalls(outcome) >= self._bars).all())
+
+    def with_agreements(self, route: Route) -> Iterator[tuple[Route, Flags, Ints]]:
+        """Each way for a route to skip the index, the histories that then do, and the outcome."""
+        indices, seekers, usual = self._indices, self._seekers, self.outcome(route)
+        queries, left_out = [one.query for one in seekers], [one.left_out for one in seekers]
+        pulls = list(pulls_of(indices.shortlists, queries, left_out, indices.bundle.hidden))
+        for count in AGREED:
+            alone = self.outcome(Route(n_indexed=0, n_shortlisted=count))
+            for agreement in AGREEMENTS:
+                quicker = route.model_copy(update={"agreement": agreement, "n_agreed": count})
+                skips = np.array([one.suffice(quicker) for one in pulls])
+                yield quicker, skips, np.where(skips[:, None], alone, usual)
 
 
-def _routes(ladder: list[tuple[int, int]]) -> list[Route]:
-    return [Route(n_indexed=indexed, n_shortlisted=listed) for indexed, listed in ladder]
+def _first_to_pass(ladder: list[tuple[int, int]], *trials: _Trial) -> Route:
+    """The route's `recall` is from the last trial."""
+    for n_indexed, n_shortlisted in ladder:
+        route = Route(n_indexed=n_indexed, n_shortlisted=n_shortlisted)
+        for trial in trials:
+            if not trial.passes(outcome := trial.outcome(route)):
+                break
+        else:
+            route.recall = float(trial.recalls(outcome)[0])
+            return route
+    return SCAN
 
 
-def _first_to_pass(
-    indices: Indices, real: list[History], unrelated: list[History], ladder: list[tuple[int, int]]
-) -> Route:
-    on_real, on_unrelated = _Trial(indices, real), _Trial(indices, unrelated)
+def _quickest_agreement(route: Route, unrelated: _Trial, real: _Trial, index_cost: float) -> Route:
+    """The route, skipping the index in the way that saves real users most and still passes.
 
-    def passes(route: Route) -> bool:
-        return on_unrelated.passes(route, 0) and on_real.passes(route, HEAD_RECALL)
-
-    route = next(filter(passes, _routes(ladder)), SCAN)
-    if not (route.n_indexed and unrelated):
-        return route
-    quicker = (route.model_copy(update={"agreement": a, "n_agreed": n}) for a, n in AGREEMENTS)
-    return next(filter(passes, quicker), route)
+    `index_cost` is how many candidates can be scored in the time of one search.
+    """
+    best, best_saving = route, 0.0
+    usual_cost = index_cost + route.n_indexed + route.n_shortlisted
+    for (*_, on_unrelated), (quicker, skips, on_real) in zip(
+        unrelated.with_agreements(route), real.with_agreements(route), strict=True
+    ):
+        saving = skips.mean() * (usual_cost - quicker.n_agreed)
+        if saving > best_saving and unrelated.passes(on_unrelated) and real.passes(on_real):
+            best, best_saving = quicker, saving
+            best.recall = float(real.recalls(on_real)[0])
+    return best
 
 
 def _made_up(indices: Indices, length: int, count: int, rng: np.random.Generator) -> list[History]:

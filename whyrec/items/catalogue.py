@@ -1,6 +1,6 @@
 """The items that can be served: a bundle's, with the live edits laid over them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -71,6 +71,12 @@ class Catalogue:
     def title(self, index: int) -> str | None:
         trained = self.bundle.titles[index] if index < self.n_trained else None
         return self._live_titles.get(index, trained)
+
+    def ids_and_titles(self, indices: list[int]) -> tuple[Iterable[str], Iterable[str | None]]:
+        if self._added_ids or self._live_titles:
+            return map(self.item_id, indices), map(self.title, indices)
+        ids, titles = self.bundle.items.ids, self.bundle.titles
+        return map(ids.__getitem__, indices), map(titles.__getitem__, indices)
 
     def search_titles(self, text: str, limit: int = 10) -> list[int]:
         """The visible items with this id, or with all these words in their title, best first."""

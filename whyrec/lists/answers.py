@@ -12,10 +12,12 @@ Json = dict[str, Any]
 
 
 def listed_items(catalogue: Catalogue, ranked: Ranked) -> list[Json]:
-    item_id, title = catalogue.item_id, catalogue.title
+    indices = ranked.items.tolist()
     return [
-        {"item": item_id(index), "title": title(index), "score": score}
-        for index, score in zip(ranked.items.tolist(), ranked.scores.tolist(), strict=True)
+        {"item": item_id, "title": title, "score": score}
+        for item_id, title, score in zip(
+            *catalogue.ids_and_titles(indices), ranked.scores.tolist(), strict=True
+        )
     ]
 
 

@@ -12,6 +12,8 @@ from whyrec.history import History
 from whyrec.score.scoring import Scorer
 
 SCORES_PER_BATCH = 2**23
+FEW_SCORES = 300
+"""Sorting this many is quicker than selecting among them first."""
 
 
 class Ranked(NamedTuple):
@@ -21,6 +23,11 @@ class Ranked(NamedTuple):
 
 def top_k(scores: Floats, k: int) -> Ranked:
     """The k best finite scores, best first. Ties go to the lower index, so pages never overlap."""
+    if len(scores) <= FEW_SCORES:
+        best = (-scores).argsort(kind="stable")[:k]
+        if len(best) and not scores.item(best[-1]) > -np.inf:
+            best = best[scores.take(best) > -np.inf]
+        return Ranked(best, scores.take(best))
     cut = np.finfo(scores.dtype).min
     if len(scores) >= 16 * k:
         # The k-th best of some groups' maxima is a cheap lower bound for the k-th best score.

@@ -79,7 +79,7 @@ class _Terms(NamedTuple):
 
     items: Ints  # [n]
     bounds: list[int]  # [h + 1] where each history's entries start
-    factors: Floats  # [n, b + 1] weight_j * scale[j], zero for a dislike
+    factors: Floats  # [b + 1, n] weight_j * scale[j], zero for a dislike
     tastes: Floats  # [h, d]
     gains: Floats  # [h, b] w_b / |taste_b|
     boost_factors: Floats  # [n]
@@ -115,9 +115,7 @@ class Scorer:
         self._widths = np.array([block.width for block in blend.blocks], dtype=np.intp)
         self._starts = np.cumsum(self._widths) - self._widths
         self._block_of_column = np.repeat(np.arange(len(self._widths)), self._widths)
-        self._own_cells = (self._block_of_column * self._widths.sum()) + np.arange(
-            self._widths.sum()
-        )
+        self._columns = [slice(*ends) for ends in pairwise([0, *accumulate(self._widths.tolist())])]
         self._is_stored = np.array([block.stored for block in blend.blocks], dtype=bool)
         self._is_from_history = (~self._is_stored).astype(np.float32)
         self._weights_by_length = _weights_by_length(blend)
@@ -148,7 +146,7 @@ class Scorer:
             owners = np.searchsorted(terms.bounds, terms.disliked, side="right") - 1
             for owner in set(owners.tolist()):
                 blocks[owner] += terms.pushes[owners == owner].sum(axis=0)
-        likings = terms.factors.sum(axis=1) / terms.factors.shape[1]
+        likings = terms.factors.sum(axis=0) / len(terms.factors)
         return [
             Query(vector, items[start:stop], boost_factors[start:stop], likings[start:stop])
             for vector, (start, stop) in zip(vectors, pairwise(terms.bounds), strict=True)
@@ -198,32 +196,34 @@ class Scorer:
     def breakdowns(self, history: History, items: list[int]) -> list[Breakdown]:
         rows = self.history.take(history.items)
         terms = self._terms([history], [rows])
-        n_columns, [fixed] = rows.shape[1], terms.fixed
-        scales = terms.factors[:, :-1] * terms.gains  # [n, b]
-        neighbours = self._neighbours.take(history.items)
-        by_block = np.zeros((len(self._widths), n_columns), np.float32)
-        found = []
-        for item, key in zip(items, self.keys.take(np.array(items, np.intp)), strict=True):
-            by_block.ravel()[self._own_cells] = key[:n_columns]
-            parts = (rows @ by_block.T) * scales  # [n, b]
-            if terms.pushes is not None:
-                parts[terms.disliked] = terms.pushes @ by_block.T
-            stored = by_block @ fixed[:n_columns]
+        keys, n_columns = self.keys.take(np.array(items, np.intp)), rows.shape[1]
+        parts = np.zeros((len(items), len(self._columns) + 1, len(history)), np.float32)
+        for term, columns in enumerate(self._columns):
+            np.matvec(rows[:, columns], keys[:, columns], out=parts[:, term])
+        parts[:, :-1] *= terms.factors[:-1] * terms.gains.T
+        if terms.pushes is not None:
+            pushes = self._block_sums(terms.pushes * keys[:, None, :n_columns])
+            parts[:, :-1, terms.disliked] = pushes.mT
+        if self.blend.neighbours is not None:
+            neighbours = self._neighbours.take(history.items)
+            closeness = self._closeness.take(history.items)
+            for boosts, item in zip(parts[:, -1], items, strict=True):
+                [cells] = (neighbours.ravel() == item).nonzero()
+                np.add.at(boosts, cells // neighbours.shape[1], closeness.take(cells))
+            parts[:, -1] *= terms.boost_factors
+        fixed = keys * terms.fixed
+        all_stored = self._block_sums(fixed[:, :n_columns]).tolist()
+        popularities, found = fixed[:, n_columns:].sum(axis=1).tolist(), []
+        for contributions, (*by_block, boost), stored, popularity in zip(
+            parts.sum(axis=1), parts.sum(axis=2).tolist(), all_stored, popularities, strict=True
+        ):
             shares: dict[str, float] = {}
-            by_model = (parts.sum(axis=0) + stored).tolist()
-            for block, share in zip(self.blend.blocks, by_model, strict=True):
-                shares[block.model] = shares.get(block.model, 0.0) + share
-            contributions = parts.sum(axis=1)
+            for block, share, own in zip(self.blend.blocks, by_block, stored, strict=True):
+                shares[block.model] = shares.get(block.model, 0.0) + share + own
             if self.blend.neighbours is not None:
-                entries, places = np.divmod(np.flatnonzero(neighbours == item), neighbours.shape[1])
-                closeness = self._closeness.take(history.items[entries])
-                boosts = closeness[np.arange(len(entries)), places] * terms.boost_factors[entries]
-                np.add.at(contributions, entries, boosts)
-                shares["neighbours"] = float(boosts.sum())
-            shares["popularity"] = float(fixed[n_columns:] @ key[n_columns:])
-            found.append(
-                Breakdown(sum(shares.values()), shares, contributions, float(stored.sum()))
-            )
+                shares["neighbours"] = boost
+            shares["popularity"] = popularity
+            found.append(Breakdown(sum(shares.values()), shares, contributions, sum(stored)))
         return found
 
     def _boosted(self, queries: Sequence[Query]) -> Iterator[tuple[Ints, Floats]]:
@@ -250,21 +250,20 @@ class Scorer:
         if len(disliked):
             weights[disliked] = 0
             pushes = self._pushes(items[disliked], block_weights[owners[disliked]])
-        factors = weights[:, None].repeat(n_blocks + 1, axis=1)
-        [tried], have_tried = (kinds == TRIED).nonzero(), set()
-        if len(tried):
-            factors[tried] *= self._tried_scales.take(items[tried])
-            have_tried = set(owners[tried].tolist())
+        factors, is_tried = weights[None].repeat(n_blocks + 1, axis=0), kinds == TRIED
+        if have_tried := set(owners[is_tried].tolist()):
+            np.multiply(factors, self._tried_scales.take(items).T, out=factors, where=is_tried)
         tastes = np.empty((len(histories), n_columns), np.float32)
         for owner, ((start, stop), own) in enumerate(zip(pairwise(bounds), rows, strict=True)):
             if owner in have_tried:
-                tastes[owner] = (factors[start:stop].T @ own).take(self._own_cells)
+                for scaled, columns in zip(factors[:-1, start:stop], self._columns, strict=True):
+                    np.matmul(scaled, own[:, columns], out=tastes[owner, columns])
             else:  # Every block has the same factors.
-                tastes[owner] = weights[start:stop].dot(own)
+                weights[start:stop].dot(own, out=tastes[owner])
         gains = block_weights / self._block_norms(tastes)
         norms = np.sqrt(np.bincount(owners, weights * weights, len(histories)))
         boost_gains = (by_length[:, n_blocks] / np.maximum(norms, EPSILON)).astype(np.float32)
-        boost_factors = factors[:, -1] * boost_gains.take(owners)
+        boost_factors = factors[-1] * boost_gains.take(owners)
         return _Terms(items, bounds, factors, tastes, gains, boost_factors, disliked, pushes, fixed)
 
     def _fixed(self, histories: Sequence[History], by_length: Floats) -> Floats:
@@ -284,9 +283,12 @@ class Scorer:
         pushes: Floats = keys * gains[:, self._block_of_column]
         return pushes
 
+    def _block_sums(self, vectors: Floats) -> Floats:
+        sums: Floats = np.add.reduceat(vectors, self._starts, axis=-1)
+        return sums
+
     def _block_norms(self, vectors: Floats) -> Floats:
-        squares = np.add.reduceat(vectors * vectors, self._starts, axis=-1)
-        norms: Floats = np.maximum(np.sqrt(squares), EPSILON)
+        norms: Floats = np.maximum(np.sqrt(self._block_sums(vectors * vectors)), EPSILON)
         return norms
 
 

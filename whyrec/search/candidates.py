@@ -20,7 +20,7 @@ FEW_EXCLUDED, MAX_EXCLUDED = 2, 100
 """Excluding a list's top items pushes it deeper: onto the wide route, and then to a scan."""
 MAX_DISLIKES = 5
 """More than this, or dislikes alone, turn a query too far from those that were measured."""
-MAX_PASSED_OVER = 2_048
+MAX_PASSED_OVER, MAX_FLAT_PASSED_OVER = 2_048, 192
 """The most results that an index search reads past because they are seen, excluded or hidden."""
 _min_length = attrgetter("min_length")
 
@@ -102,15 +102,15 @@ def follow(
     to_search = []
     all_pulls = pulls_of(indices.shortlists, queries, left_out, hidden)
     for (row, route, _), pulls in zip(routed, all_pulls, strict=True):
-        # Items whose shortlists agree share a taste, and the index seldom adds to them.
-        if pulls.overlap > route.agreement and len(pulls.items) >= route.n_agreed:
+        if pulls.suffice(route):
             found[row] = pulls.hardest(route.n_agreed)
         elif route.n_indexed:
             to_search.append((row, route, pulls))
         elif len(pulls.items) >= route.n_shortlisted:
             found[row] = pulls.hardest(route.n_shortlisted)
     wanted = [(seekers[row], route.n_indexed) for row, route, _ in to_search]
-    for (row, route, pulls), hits in zip(to_search, _search(indices, wanted, hidden), strict=True):
+    results = _search(indices, wanted, hidden, MAX_PASSED_OVER)
+    for (row, route, pulls), hits in zip(to_search, results, strict=True):
         if hits is not None:
             is_new = np.ones(len(hidden), bool)
             is_new[hits.items] = False
@@ -126,7 +126,7 @@ def follow(
 
 
 def _search(
-    indices: Indices, wanted: Sequence[tuple[Seeker, int]], hidden: Flags, together: bool = False
+    indices: Indices, wanted: Sequence[tuple[Seeker, int]], hidden: Flags, max_passed: int
 ) -> list[Ranked | None]:
     """So many of each seeker's first eligible results in the index, if there are so many."""
     found: list[Ranked | None] = [None] * len(wanted)
@@ -134,12 +134,12 @@ def _search(
         return found
     n_hidden = int(np.count_nonzero(hidden))
     hidden_per_result = 2 * n_hidden / max(len(hidden) - n_hidden, 1)
-    # A compressed search is as slow as its deepest query, so only those of like depth share one.
+    # A search is as slow as its deepest query, so only those of like depth share one.
     groups = defaultdict(list)
     for row, (seeker, count) in enumerate(wanted):
         n_passed = min(n_hidden, 16 + int(count * hidden_per_result)) + len(seeker.left_out)
-        depth = count + min(n_passed, MAX_PASSED_OVER)
-        groups[max(depth, 1023 if together else 255).bit_length()].append((row, depth))
+        depth = count + min(n_passed, max_passed)
+        groups[max(depth, 255).bit_length()].append((row, depth))
     # The last flag stands for any added item, and for the -1 that FAISS pads with.
     is_open = np.append(~hidden, False)
     for group in groups.values():
@@ -159,7 +159,8 @@ def _from_flat_index(
     indices: Indices, scorer: Scorer, seekers: Sequence[Seeker], hidden: Flags
 ) -> list[Ranked | None]:
     """With a flat index nothing is missed: an item below its results needs a boost to enter."""
-    results = _search(indices, [(seeker, 3 * HEAD) for seeker in seekers], hidden, together=True)
+    wanted = [(seeker, 3 * HEAD) for seeker in seekers]
+    results = _search(indices, wanted, hidden, MAX_FLAT_PASSED_OVER)
     every_item, found = np.arange(len(hidden)), []
     for seeker, hits in zip(seekers, results, strict=True):
         scored = None

@@ -9,6 +9,7 @@ import numpy as np
 
 from whyrec.arrays import Flags, Floats, Ints, ItemTable, scaled_rows
 from whyrec.score.scoring import Query
+from whyrec.search.report import Route
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Pulls(NamedTuple):
     totals: Floats
     overlap: float
     """The share of the shortlists' entries that add no such item."""
+
+    def suffice(self, route: Route) -> bool:
+        """Items whose shortlists agree share a taste, and the index seldom adds to them."""
+        return self.overlap > route.agreement and len(self.items) >= route.n_agreed
 
     def hardest(self, count: int) -> Ints:
         """Up to `count` items, in no order."""
