@@ -5,6 +5,8 @@ form, one row per trained item, because a graph has many more entities than item
 the mean item plus the rows of the items it shares facts with, weighted by how alike the facts are.
 """
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,15 +17,17 @@ from whyrec.arrays import Floats
 from whyrec.score.scoring import ItemVectors
 from whyrec.storage.bundle import Bundle
 
-ROWS_PER_CHUNK = 4096
+ROWS_PER_CHUNK = 32
 KEPT_EFFECTS = 4096
+_WIDENED = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
+"""Every float16, by its bits. Looking one up is several times faster than NumPy's cast."""
 
 
 @dataclass(frozen=True)
 class FactRegression:
     """A vector here is an item's key followed by its history vector, `d` columns in all.
 
-    mean: `[d]`. coefficients: `[n_items, d]`, already divided by the norm of the item's facts.
+    mean: `[d]`. coefficients: `[n_items, d]`, float16, divided by the norm of the item's facts.
     specificity: `[n_nodes]`, each node's IDF weight. tried_scales: the mean over items.
     """
 
@@ -34,14 +38,27 @@ class FactRegression:
 
 
 def vectors_from_facts(bundle: Bundle, facts: Sequence[Sequence[tuple[str, str]]]) -> ItemVectors:
-    """One row for each list of (relation, tail). Tails that training never met add nothing."""
+    """One row for each list of (relation, tail). Tails that training never met add nothing.
+
+    A row is the same to the last bit whatever the other lists, so replicas agree.
+    """
     regression, effect = _effects(bundle)
-    rows = np.tile(regression.mean, (len(facts), 1))
-    for row, item_facts in zip(rows, facts, strict=True):
-        entities = {bundle.entities.index(tail) for _, tail in item_facts}
-        nodes = [len(bundle.items) + entity for entity in entities if entity is not None]
-        if norm := float(np.linalg.norm(regression.specificity[nodes])):
-            row += sum(map(effect, sorted(nodes))) / norm
+    rows = np.zeros((len(facts), len(regression.mean)), np.float32)
+    norms = np.ones((len(facts), 1), np.float32)
+    rows_by_entity = defaultdict(list)
+    weights = regression.specificity[len(bundle.items) :].data
+    for place, (row, item_facts) in enumerate(zip(rows, facts, strict=True)):
+        found = {bundle.entities.index(tail) for _, tail in item_facts}
+        entities = sorted(entity for entity in found if entity is not None)
+        norms[place] = math.hypot(*map(weights.__getitem__, entities)) or 1
+        for entity in entities:
+            rows_by_entity[entity].append(row)
+    for entity in sorted(rows_by_entity):
+        term = effect(len(bundle.items) + entity)
+        for row in rows_by_entity[entity]:
+            row += term
+    rows /= norms
+    rows += regression.mean
     trained = bundle.scorer.vectors
     n_key_columns, n_neighbours = trained.keys.shape[1], trained.neighbour_items.shape[1]
     return ItemVectors(
@@ -57,17 +74,23 @@ def vectors_from_facts(bundle: Bundle, facts: Sequence[Sequence[tuple[str, str]]
 def _effects(bundle: Bundle) -> tuple[FactRegression, Callable[[int], Floats]]:
     regression, graph = bundle.part("fact_regression", FactRegression), bundle.graph
 
-    @lru_cache(maxsize=KEPT_EFFECTS)
-    def effect(node: int) -> Floats:
-        """What one fact adds to a vector."""
-        neighbours = graph.tails[graph.edges(node)]  # ascending
-        is_counted = neighbours < len(regression.coefficients)
-        is_counted[1:] &= neighbours[1:] != neighbours[:-1]
-        items, total = neighbours[is_counted], np.zeros_like(regression.mean)
+    offsets, tails, n_items = graph.offsets.data, graph.tails.data, len(regression.coefficients)
+    bits = regression.coefficients.view(np.uint16)
+
+    def compute(node: int) -> Floats:
+        neighbours = dict.fromkeys(tails[offsets[node] : offsets[node + 1]])
+        items = [neighbour for neighbour in neighbours if neighbour < n_items]
+        total = np.zeros(len(regression.mean), np.float32)
         for start in range(0, len(items), ROWS_PER_CHUNK):
-            rows = regression.coefficients[items[start : start + ROWS_PER_CHUNK]]
-            total += rows.sum(axis=0, dtype=np.float32)
-        total *= regression.specificity[node] ** 2
+            rows = bits.take(items[start : start + ROWS_PER_CHUNK], axis=0)
+            total += np.add.reduce(_WIDENED.take(rows, mode="wrap"))
+        total *= regression.specificity.item(node) ** 2
         return total
+
+    kept = lru_cache(KEPT_EFFECTS)(compute)
+
+    def effect(node: int) -> Floats:
+        """What one fact adds to a vector. Those of facts that many items share are kept."""
+        return kept(node) if offsets[node + 1] - offsets[node] > ROWS_PER_CHUNK else compute(node)
 
     return regression, effect
