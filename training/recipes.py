@@ -26,10 +26,9 @@ RECIPES: dict[str, dict[str, Any]] = {
             "learning_rate": 0.01,
             "l2": 1e-4,
             "beta": 0,
-            "graph_weight": 1,
             "graph_batch": 2048,
             "attention_every": 5,
-            "epochs": 150,
+            "epochs": 80,
             "check_every": 10,
         },
         "ripple": {

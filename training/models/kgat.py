@@ -6,7 +6,7 @@
     output (11)     e^0 | e^1 | ... | e^L
 
 As in the authors' code, pi is refreshed now and then and the ranking loss does not reach it. One
-Adam step takes the sum of both losses, where the paper alternates.
+Adam step takes a weighted sum of both losses, where the paper alternates.
 
 With user embeddings, likes are `interact` edges under the same softmax as facts. Without them, a
 live history must have attention too, so a feedback edge's is its share of the node's feedback.
