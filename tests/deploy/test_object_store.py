@@ -17,6 +17,7 @@ from whyrec.live.archive import Archive
 from whyrec.live.sqlite_store import SqliteStore
 from whyrec.live.store import Event
 from whyrec.remote import artifacts as remote_artifacts
+from whyrec.remote import locations
 from whyrec.remote.bucket import Bucket, TransferError
 from whyrec.storage import versions
 
@@ -167,7 +168,7 @@ def test_a_refused_model_is_kept_but_not_served(s3, url):
 
 
 def test_two_runs_cannot_drop_each_others_feedback(s3, url, tmp_path_factory, monkeypatch):
-    monkeypatch.setattr(remote, "POLL_SECONDS", 600)
+    monkeypatch.setattr(locations, "POLL_SECONDS", 600)
 
     def train(user, meanwhile):
         with remote.for_training(url) as folder:

@@ -1,7 +1,7 @@
 """One URL in an object store, paired with the local path that holds its copy."""
 
+import os
 import re
-import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
@@ -79,7 +79,7 @@ class Bucket:
     def check_writable(self) -> None:
         """Fail now, and not after hours of training."""
         self.local.mkdir()
-        probe = self.local / f".writable-{secrets.token_hex(4)}"
+        probe = self.local / f".writable-{os.urandom(4).hex()}"
         probe.touch()
         try:
             self.put(probe)
