@@ -1,6 +1,10 @@
-"""Every benchmark in turn, each using the models that earlier ones trained: `python -m benchmarks`.
+"""The benchmarks in turn, each using the models that earlier ones trained.
 
-It takes about two hours on two cores. Name some to run only those, such as `quality serving`.
+    python -m benchmarks speed       every speed figure
+    python -m benchmarks             quality, ablations and explanations too
+    python -m benchmarks training serving
+
+The exit status is 1 if one fails, or finds a figure below its floor.
 """
 
 import subprocess
@@ -10,37 +14,63 @@ from typing import Annotated
 
 import typer
 
-from tests.support.cli import WHYREC
+from benchmarks.quality import SPEEDS
+from benchmarks.runs import DATA, Run
 from training.sample import write_sample
+
+SPEED = ["training", "distributed", "reading", "scale", "serving", "routes", "commands"]
+EVERYTHING = ["quality", "ablations", "explanations", *SPEED[1:]]
+
+
+def _models(work: Path) -> list[Run]:
+    """The sample, MovieLens and Amazon-Book. `quality` shares the last two."""
+    if not (sample := work / "sample").exists():
+        write_sample(sample)
+    named = {"sample": sample, "time-on": DATA / "movielens", "amazon-book": DATA / "amazon-book"}
+    runs = [Run(data, (), 0, work / f"{name}-0") for name, data in named.items()]
+    for run in runs:
+        run.result()
+    return runs
+
+
+def _arguments(name: str, work: Path) -> list[object]:
+    """The module and its arguments. Models that it needs are trained first."""
+    simulated = work / "scale" / "10000000"
+    match name:
+        case "quality" | "distributed":
+            return [name, "--work", work]
+        case "training":
+            cases = ",".join(speed.case for speed in SPEEDS)
+            return ["quality", "--work", work, "--seeds", 1, "--only", cases]
+        case "ablations" | "scale":
+            return [name, "--work", work / name]
+        case "explanations":
+            runs = [Run(DATA / "movielens", (), seed, work / f"time-on-{seed}") for seed in (0, 1)]
+            return [name, *(run.artifacts for run in runs if run.result())]
+        case "serving":
+            _, films, books = _models(work)
+            return [name, books.artifacts, films.artifacts]
+        case "routes" | "commands":
+            pairs = [(run.data, run.artifacts) for run in _models(work)]
+            if simulated.exists():
+                pairs.append((simulated / "data", simulated / "artifacts"))
+            return [name, *(path for pair in pairs for path in pair[name == "routes" :])]
+    return [name]
 
 
 def main(
     names: Annotated[list[str] | None, typer.Argument(help="By default, all.")] = None,
     work: Annotated[Path, typer.Option(help="Keeps and reuses runs.")] = Path("artifacts/runs"),
 ) -> None:
-    books, films, other_films, simulated, sample = (
-        work / run / "artifacts"
-        for run in ("amazon-book-0", "time-on-0", "time-on-1", "scale/10000000", "sample")
-    )
-    arguments: dict[str, list[str | Path]] = {
-        "quality": ["--work", work],
-        "ablations": ["--work", work / "ablations"],
-        "distributed": ["--work", work],
-        "reading": [],
-        "scale": ["--work", work / "scale"],
-        "explanations": [films, other_films],
-        "serving": [books, films, sample, simulated],
-    }
-    if unknown := set(names or ()) - set(arguments):
-        raise typer.BadParameter(f"{', '.join(unknown)}: choose among {', '.join(arguments)}.")
-    if not sample.exists():
-        write_sample(sample.parent)
-        subprocess.run([WHYREC, "train", sample.parent, "--out", sample], stdout=2, check=True)
+    known = ["speed", "training", *EVERYTHING]
+    if unknown := set(names or ()) - set(known):
+        raise typer.BadParameter(f"{', '.join(unknown)}: choose among {', '.join(known)}.")
     failed = False
-    for name in names or arguments:
-        print(f"\n## {name}\n", flush=True)
-        command = [sys.executable, "-m", f"benchmarks.{name}", *arguments[name]]
-        failed |= bool(subprocess.run(command, check=False).returncode)
+    for group in names or EVERYTHING:
+        for name in SPEED if group == "speed" else [group]:
+            print(f"\n## {name}\n", flush=True)
+            module, *rest = map(str, _arguments(name, work))
+            failed |= bool(subprocess.call([sys.executable, "-m", f"benchmarks.{module}", *rest]))
     raise typer.Exit(failed)
 
 

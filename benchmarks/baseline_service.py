@@ -23,7 +23,6 @@ from redis import Redis
 from whyrec.storage.versions import open_current
 
 WIDTH = 512
-CACHE_SECONDS = 3600
 
 
 class Item(BaseModel):
@@ -37,7 +36,7 @@ class Recommendations(BaseModel):
     items: list[Item]
 
 
-def build_app(artifacts: Path, redis_url: str) -> FastAPI:
+def build_app(artifacts: Path, redis_url: str, cache_seconds: int) -> FastAPI:
     bundle, rng = open_current(artifacts), np.random.default_rng(0)
     item_ids, titles, histories = bundle.items.ids, bundle.titles, bundle.histories
     user_vectors = rng.standard_normal((len(bundle.users), WIDTH), np.float32)
@@ -65,14 +64,20 @@ def build_app(artifacts: Path, redis_url: str) -> FastAPI:
             if item >= 0 and item not in seen
         ]
         answer = {"user": user, "items": items[:k]}
-        cache.set(key, json.dumps(answer), ex=CACHE_SECONDS)
+        if cache_seconds:
+            cache.set(key, json.dumps(answer), ex=cache_seconds)
         return answer
 
     return app
 
 
-def main(artifacts: Path, port: int = 8001, redis_url: str = "redis://127.0.0.1") -> None:
-    uvicorn.run(build_app(artifacts, redis_url), port=port)
+def main(
+    artifacts: Path,
+    port: int = 8001,
+    redis_url: str = "redis://127.0.0.1",
+    cache_seconds: int = 3600,
+) -> None:
+    uvicorn.run(build_app(artifacts, redis_url, cache_seconds), port=port)
 
 
 if __name__ == "__main__":

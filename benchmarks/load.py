@@ -19,6 +19,7 @@ from whyrec.storage import versions
 from whyrec.storage.manifest import MANIFEST, write_manifest
 
 CONNECTIONS = 32
+COLUMNS = ["A second", "Median, ms", "p99, ms", "Peak MiB"]
 
 
 class Measured(NamedTuple):
@@ -29,6 +30,11 @@ class Measured(NamedTuple):
     cpu_us: float
     """The server's CPU time for one request."""
     peak_mib: float
+
+    def cells(self) -> list[str]:
+        """Under the headings of `COLUMNS`."""
+        latencies = f"{self.median_ms:.2f}", f"{self.p99_ms:.2f}"
+        return [f"{self.per_second:,.0f}", *latencies, f"{self.peak_mib:,.0f}"]
 
 
 def part(text: str) -> str:
@@ -117,8 +123,9 @@ def whyrec_server(artifacts: Path, redis: Any, *arguments: str, is_caching: bool
 
 
 class BaselineServer(Server):
-    def __init__(self, artifacts: Path, redis: Any) -> None:
+    def __init__(self, artifacts: Path, redis: Any, is_caching: bool = True) -> None:
         # One thread for each search, which is the faster setting when requests overlap.
         super().__init__(artifacts, env={"OMP_NUM_THREADS": "1"})
         self._command = [sys.executable, "-m", "benchmarks.baseline_service", str(artifacts)]
         self._command += ["--port", str(self.port), "--redis-url", redis.url]
+        self._command += [] if is_caching else ["--cache-seconds", "0"]

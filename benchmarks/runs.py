@@ -1,22 +1,20 @@
 """Runs of the real `whyrec train` on one thread, measured, and kept so that none is made twice."""
 
 import json
-import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benchmarks.processes import Cost, cost_of
 from tests.support.cli import WHYREC
-from tests.support.server import free_port
+from tests.support.server import environment, free_port
 from whyrec.storage import versions
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
-RSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Run:
 
     def _measure(self) -> dict[str, Any]:
         options = ["--out", self.artifacts, "--seed", self.seed, "--device", "cpu", "--force"]
-        cpu_seconds, peak_bytes = self._whyrec("train", *options, *self.flags)
+        _, _, cpu_seconds, peak_bytes = self._whyrec("train", *options, *self.flags)
         bundle = versions.open_current(self.artifacts)
         result = {
             "flags": self.flags,
@@ -59,22 +57,18 @@ class Run:
         print(f"{self.folder.name}: {cpu_seconds:.0f} s, {result['metrics']}", file=sys.stderr)
         return result
 
-    def _whyrec(self, command: str, *arguments: object) -> tuple[float, int]:
-        """CPU seconds, user plus system with children, and the largest process's peak memory."""
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("WHYREC_")}
+    def _whyrec(self, command: str, *arguments: object) -> Cost:
         log = self.folder / f"{command}.log"
         with (self.folder / f"{command}.out").open("w") as out, log.open("w") as errors:
-            process = subprocess.Popen(
-                [*self._launcher(), WHYREC, command, self.data, *map(str, arguments)],
+            cost = cost_of(
+                [*self._launcher(), WHYREC, command, self.data, *arguments],
                 stdout=out,
                 stderr=errors,
-                env=environment | dict.fromkeys(THREAD_LIMITS, "1"),
+                env=environment(dict.fromkeys(THREAD_LIMITS, "1")),
             )
-            _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
+        if cost.exit_code:
             raise SystemExit(f"whyrec {command} failed; {log} ends:\n{log.read_text()[-1500:]}")
-        return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * RSS_UNIT_BYTES
+        return cost
 
     def _launcher(self) -> list[str]:
         if self.n_processes == 1:

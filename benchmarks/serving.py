@@ -1,11 +1,10 @@
 """Serving speed, as ratios to the baseline service measured in the same run.
 
-    python -m benchmarks.serving AMAZON_BOOK MOVIELENS [MORE ...]
+    python -m benchmarks.serving AMAZON_BOOK MOVIELENS
 
-Each argument is an artifacts folder, and is only read. The first gives the ratios, the second the
-rate of explanations, and each of them a table of single routes and commands. It needs Linux, wrk
-and redis-server. Every server has Redis on and gets 32 connections on loopback, with k = 10 and
-users drawn uniformly.
+Both are artifacts folders, and are only read. The second gives the rate of explanations. It needs
+Linux, wrk and redis-server. Every server has Redis on and gets 32 connections on loopback, with
+k = 10 and users drawn uniformly. The exit status is 1 if a figure misses its floor.
 """
 
 import threading
@@ -15,8 +14,8 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from benchmarks import routes
 from benchmarks.load import (
+    COLUMNS,
     CONNECTIONS,
     BaselineServer,
     Measured,
@@ -27,31 +26,39 @@ from benchmarks.load import (
     scratch,
     whyrec_server,
 )
+from benchmarks.runs import print_table
 from whyrec.feedback import Kind
 from whyrec.history import History
 from whyrec.score.ranking import rank_exactly
 from whyrec.storage import versions
 from whyrec.storage.bundle import Bundle
-from whyrec.terminal import table
 
 N_CHECKED = 1_000
 N_WITH_FEEDBACK = 2_000
-HEADER = ["", "a second", "median ms", "p99 ms", "CPU µs", "peak MiB", "ratio", ""]
+HEADER = ["Request", *COLUMNS, "CPU µs", "Ratio", "To", "Floor", "Goal"]
+EXACT_SHARE, TAIL_RATIO = 0.99, 5
 
 
 class Report:
     def __init__(self) -> None:
         self.rows: list[list[str]] = []
+        self.notes: list[str] = []
+        self.misses: list[str] = []
 
-    def add(self, name: str, run: Measured, ratio: float | None = None, note: str = "") -> Measured:
-        figures = [f"{run.per_second:,.0f}", f"{run.median_ms:.2f}", f"{run.p99_ms:.2f}"]
-        figures += [f"{run.cpu_us:,.0f}", f"{run.peak_mib:,.0f}"]
-        self.rows.append([name, *figures, "" if ratio is None else f"{ratio:.2f}x", note])
+    def add(self, name: str, run: Measured, *verdict: str) -> Measured:
+        self.rows.append([name, *run.cells(), f"{run.cpu_us:,.0f}", *verdict, *[""] * 4][:10])
         return run
 
-    def against(self, name: str, run: Measured, other: Measured, note: str) -> Measured:
-        note = f"{note} ({other.cpu_us / run.cpu_us:.2f}x by CPU)"
-        return self.add(name, run, run.per_second / other.per_second, note)
+    def against(
+        self, name: str, run: Measured, other: Measured, to: str, *floor_and_goal: float
+    ) -> Measured:
+        ratio = run.per_second / other.per_second
+        self.require(name, not floor_and_goal or ratio >= floor_and_goal[0])
+        return self.add(name, run, f"**{ratio:.2f}x**", to, *(f"{x}x" for x in floor_and_goal))
+
+    def require(self, name: str, holds: bool) -> None:
+        if not holds:
+            self.misses.append(name)
 
 
 def shuffled_users(bundle: Bundle) -> list[int]:
@@ -88,10 +95,10 @@ def measure_baseline(
             raise SystemExit("The first model has too few users to keep the baseline searching.")
         hit = load(server, requests[: max(search.n_requests - CONNECTIONS, 1)], seconds)
     redis.client.flushall()
-    return report.add("baseline: cache hit", hit), report.add("baseline: search", search)
+    return report.add("Baseline, cache hit", hit), report.add("Baseline, search", search)
 
 
-def exact_shares(server: Any, bundle: Bundle) -> str:
+def measure_exact_shares(report: Report, server: Any, bundle: Bundle) -> None:
     """How much of the exact top 10 the answers hold, for the users that the load starts with."""
     users = shuffled_users(bundle)[:N_CHECKED]
     trained = [bundle.histories[user] for user in users]
@@ -107,7 +114,8 @@ def exact_shares(server: Any, bundle: Bundle) -> str:
             for item in best.items
         ]
         shares.append(np.mean(hits))
-    return f"Share of the exact top 10: stored {shares[0]:.2%}, computed {shares[1]:.2%}."
+    report.require("the share of the exact top 10", min(shares) >= EXACT_SHARE)
+    report.notes.append(f"Of the exact top 10: stored {shares[0]:.2%}, computed {shares[1]:.2%}.")
 
 
 def measure_half_rate(
@@ -123,37 +131,36 @@ def measure_half_rate(
         if server.http.get("/model").json()["version"] != other:
             raise SystemExit("The model switch did not end within the run: raise --seconds.")
         for suffix, run in (("", calm), (", model switch", switching)):
-            ratio = run.p99_ms / run.median_ms
-            report.add(f"{name}, half rate{suffix}", run, ratio, "p99 to median; at most 5")
+            label, ratio = f"{name}, half rate{suffix}", run.p99_ms / run.median_ms
+            report.require(label, ratio <= TAIL_RATIO)
+            report.add(label, run, f"{ratio:.2f}x", "p99 to median", f"at most {TAIL_RATIO}x")
 
 
-def measure_lists(report: Report, source: Path, seconds: int) -> tuple[Measured, list[str]]:
+def measure_lists(report: Report, source: Path, seconds: int) -> Measured:
     bundle = versions.open_current(source)
     users = shuffled_users(bundle)
     stored, visits = list_requests(bundle, users), visit_requests(bundle)
     with scratch(source) as (artifacts, redis):
         hit, search = measure_baseline(report, artifacts, redis, seconds)
+        to_hit, to_search = (hit, "the hit", 3, 5), (search, "the search", 8, 15)
         with whyrec_server(artifacts, redis) as server:
             load(server, visits[::-1], 1)
-            note = "to the cache hit; floor 3, goal 5"
-            first = report.against(
-                "trained user, cold cache", load(server, stored, seconds), hit, note
-            )
+            first = load(server, stored, seconds)
+            report.against("Trained user, cold cache", first, *to_hit)
             again = load(server, stored[: max(first.n_requests - CONNECTIONS, 1)], seconds)
-            report.against("trained user, warm cache", again, hit, note)
-            note = "to the search; floor 8, goal 15"
-            computed = report.against("fresh history", load(server, visits, seconds), search, note)
+            report.against("Trained user, warm cache", again, *to_hit)
+            computed = report.against("Fresh history", load(server, visits, seconds), *to_search)
             one_worker = memory_mib(server, "smaps_rollup", "Pss")
-            notes = [exact_shares(server, bundle)]
-            cases = {"trained user": (stored, first), "fresh history": (visits, computed)}
+            measure_exact_shares(report, server, bundle)
+            cases = {"Trained user": (stored, first), "Fresh history": (visits, computed)}
             measure_half_rate(report, server, artifacts, cases, seconds)
         with whyrec_server(artifacts, redis, "--workers", "2") as server:
             for _ in range(2):  # The second worker may still be loading during the first.
                 load(server, visits[::-1], 1)
             run = load(server, visits, seconds)
-            report.against("fresh history, two workers", run, computed, "to one worker")
+            report.against("Fresh history, two workers", run, computed, "one worker")
             shared, apart = (memory_mib(server, "smaps_rollup", name) for name in ("Pss", "Rss"))
-            notes.append(
+            report.notes.append(
                 f"Memory (PSS): one worker {one_worker:,.0f} MiB, two {shared:,.0f} MiB; "
                 f"the two's resident sizes add up to {apart:,.0f} MiB."
             )
@@ -167,8 +174,8 @@ def measure_lists(report: Report, source: Path, seconds: int) -> tuple[Measured,
                 server.http.post("/feedback", json=events[start : start + 500]).raise_for_status()
             load(server, stored[:N_WITH_FEEDBACK], 1)
             run = load(server, stored[:N_WITH_FEEDBACK], seconds)
-            report.against("new feedback, cache off", run, search, "to the search")
-    return computed, notes
+            report.against("User with new feedback, cache off", run, *to_search)
+    return computed
 
 
 def measure_explanations(report: Report, source: Path, computed: Measured, seconds: int) -> None:
@@ -184,29 +191,22 @@ def measure_explanations(report: Report, source: Path, computed: Measured, secon
     ]
     with scratch(source) as where, whyrec_server(*where, is_caching=False) as server:
         load(server, requests[::-1], 1)
-        own = report.add(
-            "second model: fresh history", load(server, visit_requests(bundle), seconds)
-        )
+        report.add("Second model: fresh history", load(server, visit_requests(bundle), seconds))
         run = load(server, requests, seconds)
-    floor = "floor 0.25, goal 0.5"
-    report.against("second model: explain, cache off", run, own, f"to its fresh history; {floor}")
-    report.against("the same", run, computed, "to the first model's fresh history")
+    report.against("Second model: explain, cache off", run, computed, "the first's", 0.25, 0.5)
 
 
 def main(
-    folders: Annotated[list[Path], typer.Argument(help="Artifacts folders.")],
+    books: Annotated[Path, typer.Argument(help="The model whose lists are measured.")],
+    films: Annotated[Path, typer.Argument(help="The model whose explanations are measured.")],
     seconds: Annotated[int, typer.Option(min=1, help="The length of each run.")] = 4,
-    ratios: Annotated[bool, typer.Option(help="Measure against the baseline.")] = True,
-    single_routes: Annotated[bool, typer.Option(help="Time each route and command.")] = True,
 ) -> None:
-    if ratios:
-        report = Report()
-        computed, notes = measure_lists(report, folders[0], seconds)
-        if len(folders) > 1:
-            measure_explanations(report, folders[1], computed, seconds)
-        print(table(HEADER, report.rows, "<>>>>>><"), *notes, sep="\n", flush=True)
-    for folder in folders if single_routes else []:
-        print(f"\n{folder}\n{routes.measure(folder)}", flush=True)
+    report = Report()
+    measure_explanations(report, films, measure_lists(report, books, seconds), seconds)
+    print_table("Serving speed", HEADER, report.rows)
+    print(*report.notes, sep="\n")
+    if report.misses:
+        raise SystemExit(f"Short of the floor: {'; '.join(report.misses)}.")
 
 
 if __name__ == "__main__":
