@@ -57,10 +57,11 @@ class Reads:
         self._edition = xxh3_128_hexdigest(version("whyrec").encode() + wording)[:8]
         self._threads = ThreadPoolExecutor(4, "long-work")
         self._slow_threads = ThreadPoolExecutor(2, "slow-work")
-        self._quick_search = Batcher(_search_here, 32)
+        self._quick_search = Batcher(partial(_here, _search), 32)
         self._long_search = Batcher(partial(self.in_thread, _search), 32)
+        self._quick_explanations = Batcher(partial(_here, _render_explanations), 8)
         # One thread at a time: several would spend as long passing the GIL around as working.
-        self._explanations = Batcher(partial(self.in_thread, _render_explanations), 16)
+        self._long_explanations = Batcher(partial(self.in_thread, _render_explanations), 16)
 
     def in_thread(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
         return asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
@@ -153,9 +154,10 @@ class Reads:
         if subject.is_as_trained and history.user_index is not None:
             ranked = snapshot.recommender.stored(history.user_index, options)
         if ranked is None:
-            if len(history) > SHORT_HISTORY or options.filters:
+            if len(history) > LONG_HISTORY or options.filters:
                 return await self.in_thread(_render_list, subject, query)
-            is_quick = snapshot.recommender.is_quick(history, options)
+            is_short = len(history) <= SHORT_HISTORY
+            is_quick = is_short and snapshot.recommender.is_quick(history, options)
             search = self._quick_search if is_quick else self._long_search
             ranked = await search((snapshot, history, options))
         return _render_list(subject, query, ranked)
@@ -164,7 +166,8 @@ class Reads:
         wanted = subject, subject.snapshot.catalogue.require(asked[0]), asked[1]
         if len(subject.history) > LONG_HISTORY:
             return (await self.in_thread(_render_explanations, [wanted]))[0]
-        return await self._explanations(wanted)
+        is_short = len(subject.history) <= SHORT_HISTORY
+        return await (self._quick_explanations if is_short else self._long_explanations)(wanted)
 
 
 def with_remarks(answer: Json, subject: Subject) -> Json:
@@ -174,8 +177,8 @@ def with_remarks(answer: Json, subject: Subject) -> Json:
     return answer
 
 
-async def _search_here(wanted: list[Search]) -> list[Ranked]:
-    return _search(wanted)
+async def _here(work: Callable[..., T], *arguments: Any) -> T:
+    return work(*arguments)
 
 
 def _search(wanted: list[Search]) -> list[Ranked]:

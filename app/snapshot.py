@@ -42,6 +42,7 @@ class Snapshot:
         history, last = History.of([0]), snapshot.catalogue.n_trained - 1
         vectors_from_facts(bundle, [[("", "")]])
         snapshot.explainer.warm_up()
+        snapshot.catalogue.search_titles("", 1)
         click_probabilities(bundle, snapshot.catalogue.scorer, history, np.array([last]))
         vectors = bundle.scorer.vectors
         for table in (vectors.keys, vectors.history):

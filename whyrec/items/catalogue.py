@@ -80,10 +80,10 @@ class Catalogue:
 
     def search_titles(self, text: str, limit: int = 10) -> list[int]:
         """The visible items with this id, or with all these words in their title, best first."""
-        found = self._title_search.matches(text, self._live_titles)
-        if (named := self.index(text)) is not None:
-            found = np.concatenate([[named], found[found != named]])
-        return list(map(int, found[~self.hidden[found]][:limit]))
+        found = self._title_search.matches(text, self._live_titles, self.hidden, limit).tolist()
+        if (named := self.index(text)) is not None and not self.hidden[named]:
+            found.insert(0, named)
+        return list(dict.fromkeys(found))[:limit]
 
     def added_ceilings(self, vector: Floats) -> Floats:
         """For each added item, a cheap upper bound on its score for a user vector."""
