@@ -8,7 +8,8 @@ import pytest
 from pydantic import TypeAdapter
 
 from tests.support.bundles import make_artifacts
-from whyrec.explain import Explainer, Explanation
+from whyrec.explain import Explainer, Explanation, Question
+from whyrec.history import History
 from whyrec.items.catalogue import Catalogue, ItemEdit
 
 ITEMS = [f"i{number}" for number in range(14)]
@@ -85,3 +86,16 @@ def test_every_hop_and_count_is_in_the_data_and_the_parts_add_up(tmp_path, seed)
                 shapes.add((path["kind"], len(path["edges"])))
     assert shapes >= {("fact", 3), ("behaviour", 3)}
     assert seed % 3 == 0 or shapes >= {("fact", 4), ("fact", 5)}
+
+
+def test_an_answer_does_not_depend_on_its_batch_or_on_earlier_ones(tmp_path):
+    catalogue, _, _ = random_world(tmp_path, 1)
+    bundle = catalogue.bundle
+    histories = {user: bundle.histories[row] for row, user in enumerate(bundle.users.ids)}
+    questions = [
+        Question(user, history, item, 1 + item % 5)
+        for item in range(len(catalogue))
+        for user, history in {**histories, None: History.of()}.items()
+    ]
+    alone = [Explainer(catalogue).explain(*question) for question in questions]
+    assert Explainer(catalogue).explain_many(questions) == alone

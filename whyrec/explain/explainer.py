@@ -1,6 +1,6 @@
 """Explains scores for one state of the catalogue."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from whyrec.explain.links import Links
 from whyrec.explain.narration import Narrator
 from whyrec.explain.people import Fans, People
 from whyrec.explain.routes import Atlas, RouteFinder
-from whyrec.explain.selection import Starts, choose_paths
+from whyrec.explain.selection import Start, Starts, choose_paths
 from whyrec.explain.templates import Templates
 from whyrec.history import History
 from whyrec.items.catalogue import Catalogue
@@ -23,6 +23,13 @@ N_BECAUSE = 10
 FEEDBACK: tuple[Literal["like"], Literal["tried"], Literal["dislike"]] = "like", "tried", "dislike"
 NO_PATH = "There is no path from this history to the item."
 IDLE_PATHS = "These paths exist, but the items that they start from do not raise the score."
+
+
+class Question(NamedTuple):
+    user_id: str | None
+    history: History
+    item: int
+    n_paths: int = N_PATHS
 
 
 class _Asker(NamedTuple):
@@ -61,26 +68,37 @@ class Explainer:
     def explain(
         self, user_id: str | None, history: History, item: int, n_paths: int = N_PATHS
     ) -> Explanation:
-        catalogue, asker = self.catalogue, self._asker(user_id, history)
-        split = catalogue.scorer.breakdown(history, item)
-        because = self._because(asker, split.contributions)
-        cited = sum([entry["contribution"] for entry in because])
-        reason, paths = self._reasons(asker, item, split, n_paths)
-        answer: Explanation = {
-            "user": user_id,
-            "item": catalogue.item_id(item),
-            "title": catalogue.title(item),
-            "model": catalogue.bundle.version,
-            "score": split.score,
-            "reason": reason["text"],
-            "shares": split.shares,
-            "because": because,
-            "rest": float(split.contributions.sum()) + split.stored - cited,
-            "paths": paths,
-        }
-        if not reason["nodes"]:
-            answer["note"] = IDLE_PATHS if paths else NO_PATH
-        return answer
+        return self.explain_many([Question(user_id, history, item, n_paths)])[0]
+
+    def explain_many(self, questions: Sequence[Question]) -> list[Explanation]:
+        """Each step is done for every question before the next, which is faster."""
+        catalogue, answers = self.catalogue, []
+        splits = [catalogue.scorer.breakdown(one.history, one.item) for one in questions]
+        askers = [self._asker(one.user_id, one.history) for one in questions]
+        items = [one.item for one in questions]
+        all_because = list(map(self._because, askers, splits))
+        all_starts = list(map(self._starts, askers, items, splits))
+        for (user_id, _, item, n_paths), asker, split, because, starts in zip(
+            questions, askers, splits, all_because, all_starts, strict=True
+        ):
+            reason, paths = self._reasons(asker, item, split, starts, n_paths)
+            cited = sum([entry["contribution"] for entry in because])
+            answer: Explanation = {
+                "user": user_id,
+                "item": catalogue.item_id(item),
+                "title": catalogue.title(item),
+                "model": catalogue.bundle.version,
+                "score": split.score,
+                "reason": reason["text"],
+                "shares": split.shares,
+                "because": because,
+                "rest": float(np.add.reduce(split.contributions)) + split.stored - cited,
+                "paths": paths,
+            }
+            if not reason["nodes"]:
+                answer["note"] = IDLE_PATHS if paths else NO_PATH
+            answers.append(answer)
+        return answers
 
     def best_reasons(
         self, user_id: str | None, history: History, items: Iterable[int] | Ints
@@ -89,7 +107,7 @@ class Explainer:
         indices, asker = list(map(int, items)), self._asker(user_id, history)
         splits = self.catalogue.scorer.breakdowns(history, indices)
         return [
-            self._reasons(asker, item, split, 1)[0]
+            self._reasons(asker, item, split, self._starts(asker, item, split), 1)[0]
             for item, split in zip(indices, splits, strict=True)
         ]
 
@@ -111,41 +129,39 @@ class Explainer:
         parts = weights / max(np.add.reduce(weights), 1e-12)
         return _Asker(user_id, row, history, is_hidden, parts, Starts(history, is_hidden))
 
+    def _starts(self, asker: _Asker, item: int, split: Breakdown) -> Iterator[Start]:
+        # Stored blocks have no contributions, so the weight of feedback stands in for them.
+        return asker.starts.ranked(asker.parts if self._is_stored else split.contributions, item)
+
     def _reasons(
-        self, asker: _Asker, item: int, split: Breakdown, n_paths: int
+        self, asker: _Asker, item: int, split: Breakdown, starts: Iterator[Start], n_paths: int
     ) -> tuple[Reason, list[Reason]]:
         """The reason to show, and the paths."""
-        user_id, row, history, _, parts, starts = asker
+        user_id, row, history, _, parts, _ = asker
         fans = Fans(self._people, item, row)
-        # Stored blocks have no contributions, so the weight of feedback stands in for them.
-        ranked = starts.ranked(parts if self._is_stored else split.contributions, item)
-        chosen = choose_paths(ranked, RouteFinder(self._atlas, item), fans, n_paths)
+        chosen = choose_paths(starts, RouteFinder(self._atlas, item), fans, n_paths)
         paths = self._narrator.paths(user_id, history, parts, item, chosen)
         if paths and paths[0]["weight"] > 0:
             return paths[0], paths
-        closest = None if self._is_stored else next(starts.ranked(split.contributions, item), None)
+        closest = None if self._is_stored else next(self._starts(asker, item, split), None)
         is_popular = split.shares["popularity"] > 0 and fans.count() > 0
         return self._narrator.without_path(history, closest, is_popular), paths
 
-    def _because(self, asker: _Asker, contributions: Floats) -> list[Contribution]:
+    def _because(self, asker: _Asker, split: Breakdown) -> list[Contribution]:
         """The visible entries that move the score most, either way; the highest first."""
-        sizes = np.abs(contributions)
+        sizes = np.abs(split.contributions)
         sizes[asker.is_hidden] = -np.inf
         top = top_k(sizes, N_BECAUSE).items
+        items, values = asker.history.items.take(top).tolist(), split.contributions.take(top)
         entries = zip(
-            contributions.take(top).tolist(),
-            asker.history.items.take(top).tolist(),
+            values.tolist(),
+            items,
             asker.history.kinds.take(top).tolist(),
+            *self.catalogue.ids_and_titles(items),
             strict=True,
         )
-        item_id, title = self.catalogue.item_id, self.catalogue.title
         return [
-            {
-                "item": item_id(item),
-                "title": title(item),
-                "feedback": FEEDBACK[kind],
-                "contribution": contribution,
-            }
-            for contribution, item, kind in sorted(entries, reverse=True)
-            if contribution
+            {"item": id_, "title": title, "feedback": FEEDBACK[kind], "contribution": value}
+            for value, _, kind, id_, title in sorted(entries, reverse=True)
+            if value
         ]

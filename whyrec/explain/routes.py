@@ -53,15 +53,15 @@ class Target:
             relation: max(count, links.usual_crowds.get(relation, 1))
             for relation, count in Counter(relations).items()
         }
-        self.near: dict[Key, float] = {}
-        """Its neighbours, each with the specificity of the short route through it."""
+        self.near: dict[Key, tuple[float, Way]] = {}
+        """Its neighbours, each with the short way through it, after that way's specificity."""
         for node, relation in zip(nodes, relations, strict=True):
             degree, crowd = links.degree(node), crowds[relation]
             elsewhere = degree - 1 or 1  # One of a large cast counts if known from other items.
             prominence = (1 + 1 / crowd) * elsewhere / (2 * elsewhere + crowd - 1)
             value = self._rarity(degree) * prominence
-            if value > self.near.get(node, 0):
-                self.near[node] = value
+            if node not in self.near or value > self.near[node][0]:
+                self.near[node] = value, (node,)
 
     def chains(self, around: list[Key]) -> Iterator[tuple[float, Way]]:
         """The ways of two or three entities from a start's neighbours, with their specificity."""
@@ -74,7 +74,7 @@ class Target:
             else:
                 continue
             others = (LONGER * self._rarity(self._links.degree(node)) for node in way[:-1])
-            yield self.near[way[-1]] * math.prod(others), way
+            yield self.near[way[-1]][0] * math.prod(others), way
 
     def _rarity(self, degree: int) -> float:
         """1 for a node with two edges; nearly 0 for one that all items share."""
@@ -143,9 +143,9 @@ class RouteFinder:
 
     def _ways(self, start: Key) -> list[tuple[float, Way]]:
         """What may lie between a start and the target, the most specific first."""
-        around, near = self._atlas.neighbours(start), self._target.near
-        ways: list[tuple[float, Way]] = [(near[node], (node,)) for node in around if node in near]
-        if start in near:
+        around = self._atlas.neighbours(start)
+        ways = list(filter(None, map(self._target.near.get, around)))
+        if start in self._target.near:
             ways.append((1.0, ()))
         if self._n_chain_searches and all(specificity < WEAK for specificity, _ in ways):
             self._n_chain_searches -= 1
