@@ -160,7 +160,7 @@ def test_ordinary_ids_stay_exact(cell):
 
 def test_a_failed_export_leaves_the_earlier_file(tmp_path):
     def lists():
-        yield [{"user": "new"}]
+        yield [["new"]]
         raise OSError("No space left")
 
     (out := tmp_path / "a.csv").write_text("earlier")

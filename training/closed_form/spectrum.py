@@ -92,6 +92,8 @@ def choose_spectrum(task: Task, given: SpectrumSettings) -> SpectrumSettings:
     unused = ["fact_weight"] * (not len(task.fact_rows))
     unused += ["negative_weight", "tried_weight"] * bool(task.feedback.is_like.all())
     ladders = {name: ladder for name, ladder in ladders.items() if name not in unused}
+    if ladders.keys() == {"popularity"}:
+        return given
     popularity, sample = task.feedback.likes.item_counts.log1p(), users.with_history(128).history
 
     @lru_cache(maxsize=3)

@@ -10,6 +10,7 @@ import numpy as np
 from training.closed_form.popularity import list_quality, recent_counts
 from training.closed_form.spectrum import choose_spectrum, factorise, spectrum_block
 from training.ladders import climb
+from training.learning.loop import seed_torch
 from training.learning.trainer import Trainer
 from training.settings import ModelSettings, Settings, SIGformerSettings
 from training.tensors.task import Task
@@ -52,7 +53,11 @@ def choose(task: Task, settings: Settings, trainer: Trainer) -> Choices:
     models = {name: filled(model, shared, task) for name, model in models.items()}
     choices = Choices(settings.model_copy(update={**models, "spectrum": spectrum}))
     has_times = not np.isnan(task.rows.times).all()
-    return _choose_fading(sample, choices) if settings.blend.time and has_times else choices
+    return (
+        _choose_fading(sample, choices, trainer.seed)
+        if settings.blend.time and has_times
+        else choices
+    )
 
 
 def filled(model: Chosen, values: Mapping[str, float], task: Task) -> Chosen:
@@ -100,13 +105,14 @@ def _choose_temperature(task: Task, beta: float, trainer: Trainer) -> float:
     return climb(start, {"temperature": TEMPERATURES}, judge)["temperature"]
 
 
-def _choose_fading(task: Task, choices: Choices) -> Choices:
+def _choose_fading(task: Task, choices: Choices, seed: int) -> Choices:
     if task.validation is None or not (users := task.validation.for_search()):
         return choices
     half_life = max(
         POPULARITY_HALF_LIVES, key=lambda seconds: list_quality(recent_counts(task, seconds), users)
     )
     spectrum = choices.settings.spectrum
+    seed_torch(seed)
     block = spectrum_block(factorise(task, spectrum), spectrum)
     fades = [Fade(half_life_seconds=s, floor=f) for s in HISTORY_HALF_LIVES for f in FADE_FLOORS]
     unfaded, *faded = (each.judge(block) for each in task.under_fades(users, [None, *fades]))

@@ -8,7 +8,7 @@ import typer
 
 from whyrec import remote
 from whyrec.commands.reading_flags import DataArgument, with_reading_flags
-from whyrec.commands.train import Device, DeviceOption
+from whyrec.commands.training_flags import Device, DeviceOption, lasting_imports
 from whyrec.errors import SettingsError
 
 app = typer.Typer()
@@ -52,7 +52,6 @@ def evaluate(
     from training.data.options import ReadOptions
     from training.live import read_live
     from training.report import rescoring
-    from training.report.page import render_page
     from training.report.terminal import figures_text
     from whyrec.storage import versions
 
@@ -70,7 +69,8 @@ def evaluate(
         dataset = load_dataset(data, options, read_live(folder, collect=False)[0])
         match = rescoring.Match.of(bundle, dataset, options.negatives == "sampled")
         if full:
-            from training.comparisons.questions import full_figures
+            with lasting_imports():
+                from training.comparisons.questions import full_figures
 
             figures = full_figures(bundle.manifest, dataset, options, match.notes, device.value)
         elif task is Task.CLICK:
@@ -79,5 +79,7 @@ def evaluate(
             figures = rescoring.ranking_figures(match)
     typer.echo(figures.model_dump_json(indent=2) if as_json else figures_text(figures))
     if report is not None:
+        from training.report.page import render_page
+
         report.write_text(render_page(figures, bundle.manifest), "utf-8")
         typer.echo(f"\nReport: {report}", err=as_json)

@@ -16,56 +16,56 @@ _DATA = typer.Argument(metavar="DATA", help="A data folder or one interactions f
 DataArgument = Annotated[Path, _DATA]
 
 
-def _flag(name: str, kind: Any, flag: str, metavar: str | None, help_: str) -> inspect.Parameter:
-    option = typer.Option(flag, metavar=metavar, help=help_, show_default=False)
+def flag(name: str, kind: Any, spelling: str, metavar: str | None, help_: str) -> inspect.Parameter:
+    option = typer.Option(spelling, metavar=metavar, help=help_, show_default=False)
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option]
     )
 
 
 _FLAGS = [
-    _flag("interactions", str | None, "--interactions", "FILE", "The interactions file."),
-    _flag("items", str | None, "--items", "FILE", "The items file: titles and other columns."),
-    _flag("kg", str | None, "--kg", "FILE", "The facts file: head, relation, tail."),
-    _flag(
+    flag("interactions", str | None, "--interactions", "FILE", "The interactions file."),
+    flag("items", str | None, "--items", "FILE", "The items file: titles and other columns."),
+    flag("kg", str | None, "--kg", "FILE", "The facts file: head, relation, tail."),
+    flag(
         "columns",
         list[str] | None,
         "--column",
         "ROLE=NAME",
         "Choose a column by name or position, as in user=CustomerNo. Repeatable.",
     ),
-    _flag(
+    flag(
         "ignored_columns",
         list[str] | None,
         "--ignore-column",
         "NAME",
         "Read nothing from this column. Repeatable.",
     ),
-    _flag(
+    flag(
         "event_names",
         list[str] | None,
         "--event",
         "NAME=MEANING",
         "Say what an event name means, as in wishlist=cart or ping=ignore. Repeatable.",
     ),
-    _flag("encoding", str | None, "--encoding", "NAME", "If not UTF-8, UTF-16 or Windows-1252."),
-    _flag("date_order", str | None, "--date-order", "dmy|mdy", "How to read 01/02/2024."),
-    _flag("decimal", str | None, "--decimal", ".|,", "The decimal mark: how to read 1,234."),
-    _flag(
+    flag("encoding", str | None, "--encoding", "NAME", "If not UTF-8, UTF-16 or Windows-1252."),
+    flag("date_order", str | None, "--date-order", "dmy|mdy", "How to read 01/02/2024."),
+    flag("decimal", str | None, "--decimal", ".|,", "The decimal mark: how to read 1,234."),
+    flag(
         "like_threshold",
         float | None,
         "--like-threshold",
         "RATING",
         "The lowest rating that is a like.  [default: 70% of the scale]",
     ),
-    _flag(
+    flag(
         "repeats",
         bool | None,
         "--repeats/--no-repeats",
         None,
         "For shops whose customers buy again: items a user has met stay eligible.",
     ),
-    _flag(
+    flag(
         "negatives",
         str | None,
         "--negatives",
@@ -84,25 +84,33 @@ def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        flags = {flag.name: arguments.pop(flag.name) for flag in _FLAGS}
+        flags = {each.name: arguments.pop(each.name) for each in _FLAGS}
         reading = {name: value for name, value in flags.items() if value not in (None, [])}
-        for name, flag in (("columns", "--column"), ("event_names", "--event")):
+        for name, spelling in (("columns", "--column"), ("event_names", "--event")):
             if name in reading:
-                reading[name] = dict(_pair(flag, text) for text in reading[name])
+                reading[name] = dict(_pair(spelling, text) for text in reading[name])
         with ExitStack() as stack:
             arguments["data"] = stack.enter_context(remote.fetched(arguments["data"]))
             for name in reading.keys() & {"interactions", "items", "kg"}:
                 reading[name] = stack.enter_context(remote.fetched(reading[name])).absolute()
             command(**arguments, reading=reading)
 
-    parameters = dict(inspect.signature(command).parameters)
-    del parameters["reading"]
     # Typer must hand over text, since a Path drops one of a URL's slashes.
-    parameters["data"] = parameters["data"].replace(annotation=Annotated[str, _DATA])
-    own = parameters.values()
-    run.__signature__ = inspect.Signature([*own, *_FLAGS])  # type: ignore[attr-defined]
-    run.__annotations__ = {each.name: each.annotation for each in [*own, *_FLAGS]}
-    return run
+    return with_flags_for(run, "reading", _FLAGS, data=Annotated[str, _DATA])
+
+
+def with_flags_for(
+    command: Callable[..., None], name: str, flags: list[inspect.Parameter], **annotations: Any
+) -> Callable[..., None]:
+    """Show Typer the flags in place of one parameter, and other annotations for some."""
+    own = [
+        each.replace(annotation=annotations.get(each.name, each.annotation))
+        for each in inspect.signature(command).parameters.values()
+        if each.name != name
+    ]
+    command.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in [*own, *flags]}
+    return command
 
 
 def _pair(flag: str, text: str) -> tuple[str, str]:

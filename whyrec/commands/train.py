@@ -1,6 +1,5 @@
 """`whyrec train`."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,47 +7,31 @@ import typer
 
 from whyrec import remote
 from whyrec.commands.reading_flags import DataArgument, with_reading_flags
+from whyrec.commands.training_flags import (
+    Device,
+    DeviceOption,
+    SeedOption,
+    lasting_imports,
+    with_settings_flags,
+)
 
 if TYPE_CHECKING:
+    from training.settings import Settings
     from whyrec.storage.manifest import Manifest
 
 app = typer.Typer()
 
 
-class Device(StrEnum):
-    AUTO = "auto"
-    CPU = "cpu"
-    CUDA = "cuda"
-
-
-DeviceOption = Annotated[
-    Device, typer.Option(help="Where to train; auto takes a GPU if there is one.")
-]
-SeedOption = Annotated[int, typer.Option(min=0, max=2**31, help="Seeds the split and the models.")]
-ModelsOption = Annotated[str | None, typer.Option(help="Some of kgat,ripple,sigformer.")]
-RecipeOption = Annotated[
-    str | None, typer.Option(help="default, or paper for the published models.")
-]
-ConfigOption = Annotated[
-    Path | None, typer.Option(help="A TOML file of settings, as `tune` writes.")
-]
-SetOption = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; repeatable.")
-]
-
-
 @app.command()
 @with_reading_flags
+@with_settings_flags
 def train(
     data: DataArgument,
     reading: dict[str, Any],
+    settings: "Settings",
     out: Annotated[
         str, typer.Option(metavar="DIR", help="The artifacts folder, or an s3:// URL.")
     ] = "artifacts",
-    models: ModelsOption = None,
-    recipe: RecipeOption = None,
-    config: ConfigOption = None,
-    assignments: SetOption = None,
     device: DeviceOption = Device.AUTO,
     seed: SeedOption = 0,
     force: Annotated[
@@ -57,12 +40,11 @@ def train(
 ) -> None:
     """Train on DATA and publish a new model version."""
     from training.data.options import ReadOptions
-    from training.recipes import resolve_settings
 
-    settings = resolve_settings(recipe, config, assignments or (), models)
     options = ReadOptions.of(reading)
 
-    from training.pipeline import Job, run_training
+    with lasting_imports():
+        from training.pipeline import Job, run_training
 
     with remote.for_training(out) as folder:
         manifest = run_training(Job(data, folder, options, seed, device.value, force), settings)

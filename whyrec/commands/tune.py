@@ -2,30 +2,33 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from whyrec.commands.reading_flags import DataArgument, with_reading_flags
-from whyrec.commands.train import (
-    ConfigOption,
+from whyrec.commands.training_flags import (
     Device,
     DeviceOption,
-    ModelsOption,
-    RecipeOption,
     SeedOption,
-    SetOption,
+    lasting_imports,
+    with_settings_flags,
 )
 from whyrec.errors import SettingsError
+
+if TYPE_CHECKING:
+    from training.settings import Settings
 
 app = typer.Typer()
 
 
 @app.command()
 @with_reading_flags
+@with_settings_flags
 def tune(
     data: DataArgument,
     reading: dict[str, Any],
+    settings: "Settings",
     out: Annotated[
         Path, typer.Option(metavar="FILE", dir_okay=False, help="The config file to write.")
     ] = Path("tuned.toml"),
@@ -33,10 +36,6 @@ def tune(
     trials: Annotated[
         int | None, typer.Option(min=1, help="Stop at this many trials, earlier runs' included.")
     ] = None,
-    models: ModelsOption = None,
-    recipe: RecipeOption = None,
-    config: ConfigOption = None,
-    assignments: SetOption = None,
     device: DeviceOption = Device.AUTO,
     seed: SeedOption = 0,
 ) -> None:
@@ -45,14 +44,13 @@ def tune(
     Run it again to go on from where it stopped. Settings that you give are kept as they are.
     """
     from training.data.options import ReadOptions
-    from training.recipes import resolve_settings
 
     if not minutes > 0:
         raise SettingsError(f"--minutes must be more than 0, not {minutes:g}.")
-    settings = resolve_settings(recipe, config, assignments or (), models)
     options = ReadOptions.of(reading)
 
-    from training.tuning import Search, run_search
+    with lasting_imports():
+        from training.tuning import Search, run_search
 
     search = Search(data, options, out, 60 * minutes, trials, seed, device.value)
     typer.echo(run_search(search, settings))
