@@ -1,11 +1,11 @@
 """`whyrec explain`: why one item gets its score for one user."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from whyrec import remote
+from whyrec.commands.list_flags import Artifacts, TemplatesFile
 
 app = typer.Typer()
 
@@ -14,13 +14,9 @@ app = typer.Typer()
 def explain(
     user: Annotated[str, typer.Argument(help="A user id.")],
     item: Annotated[str, typer.Argument(help="An item id.")],
-    artifacts: Annotated[
-        str, typer.Option(metavar="DIR", help="The folder of trained models.")
-    ] = "artifacts",
+    artifacts: Artifacts = "artifacts",
     paths: Annotated[int, typer.Option(min=1, max=20, help="The most paths to show.")] = 5,
-    templates: Annotated[
-        Path | None, typer.Option(envvar="WHYREC_TEMPLATES", help="Your own wording, as TOML.")
-    ] = None,
+    templates: TemplatesFile = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the answer of /explain.")] = False,
 ) -> None:
     """Show why an item is recommended to a user."""

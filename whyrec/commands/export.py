@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from whyrec import remote
+from whyrec.commands.list_flags import Artifacts, Diversity, Filters, IncludeSeen, TemplatesFile
 
 app = typer.Typer()
 
@@ -13,24 +14,14 @@ app = typer.Typer()
 @app.command()
 def export(
     out: Annotated[str, typer.Option(metavar="FILE", help="A .csv, .jsonl or .parquet file.")],
-    artifacts: Annotated[
-        str, typer.Option(metavar="DIR", help="The folder of trained models.")
-    ] = "artifacts",
+    artifacts: Artifacts = "artifacts",
     k: Annotated[int, typer.Option("--k", "-k", help="Items for each user.")] = 20,
     titles: Annotated[bool, typer.Option("--titles", help="Add each item's title.")] = False,
     reasons: Annotated[bool, typer.Option("--reasons", help="Add a sentence on why.")] = False,
-    filters: Annotated[
-        list[str] | None,
-        typer.Option("--filter", metavar="RELATION:VALUE", help="Only such items. Repeatable."),
-    ] = None,
-    include_seen: Annotated[
-        bool, typer.Option("--include-seen", help="Allow items that a user has met.")
-    ] = False,
-    diversity: Annotated[float, typer.Option(help="From 0, best scores, to 1, most varied.")] = 0,
-    templates: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", envvar="WHYREC_TEMPLATES", help="Your wording for reasons."),
-    ] = None,
+    filters: Filters = None,
+    include_seen: IncludeSeen = False,
+    diversity: Diversity = 0,
+    templates: TemplatesFile = None,
 ) -> None:
     """Write every known user's list, with live feedback applied: user, rank, item, score."""
     from whyrec.explain import Explainer, load_templates

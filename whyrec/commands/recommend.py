@@ -1,11 +1,11 @@
 """`whyrec recommend`: one user's list, as the service would give it."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from whyrec import remote
+from whyrec.commands.list_flags import Artifacts, Diversity, Filters, IncludeSeen, TemplatesFile
 
 app = typer.Typer()
 
@@ -13,30 +13,17 @@ app = typer.Typer()
 @app.command()
 def recommend(
     user: Annotated[str, typer.Argument(help="A user id.")],
-    artifacts: Annotated[
-        str, typer.Option(metavar="DIR", help="The folder of trained models.")
-    ] = "artifacts",
+    artifacts: Artifacts = "artifacts",
     k: Annotated[int, typer.Option("--k", "-k", help="How many items.")] = 10,
     offset: Annotated[int, typer.Option(help="How many items to skip first.")] = 0,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="ITEM", help="Leave an item out. Repeatable.")
     ] = None,
-    filters: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--filter",
-            metavar="RELATION:VALUE",
-            help="Such as genre:Comedy or year:1990..1999. Repeatable.",
-        ),
-    ] = None,
-    include_seen: Annotated[
-        bool, typer.Option("--include-seen", help="Let liked and tried items back in.")
-    ] = False,
-    diversity: Annotated[float, typer.Option(help="From 0, best scores, to 1, most varied.")] = 0,
+    filters: Filters = None,
+    include_seen: IncludeSeen = False,
+    diversity: Diversity = 0,
     explain: Annotated[bool, typer.Option("--explain", help="Give each item's reason.")] = False,
-    templates: Annotated[
-        Path | None, typer.Option(envvar="WHYREC_TEMPLATES", help="Your own wording, as TOML.")
-    ] = None,
+    templates: TemplatesFile = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print the answer of /recommend.")
     ] = False,
