@@ -62,13 +62,7 @@ class TitleSearch:
         self._bundle = bundle
         self._live: tuple[Mapping[int, str], _Lines] = {}, _Lines([], iter(()))
 
-    def matches(
-        self,
-        text: str,
-        live_titles: Mapping[int, str],
-        hidden: Flags | None = None,
-        limit: int | None = None,
-    ) -> Ints:
+    def matches(self, text: str, live_titles: Mapping[int, str], hidden: Flags, limit: int) -> Ints:
         """The items whose title holds every word: those that start so first, then the most liked.
 
         An item with no title goes by its id. `live_titles` replace or add to the bundle's, and
@@ -84,7 +78,7 @@ class TitleSearch:
             (item for item in trained.holding(distinct) if item not in live_titles),
             live.holding(distinct),
         ):
-            if hidden is None or not hidden[item]:
+            if not hidden[item]:
                 found[item] = None
             if len(found) == limit:
                 break
