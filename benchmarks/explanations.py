@@ -5,9 +5,11 @@
 Exits with 1 if a figure misses its floor. docs/explanations.md describes each measure.
 """
 
+import math
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +17,7 @@ import numpy as np
 import typer
 
 from whyrec.arrays import spans
-from whyrec.explain import Explainer, Explanation
+from whyrec.explain import Explainer, Explanation, Question
 from whyrec.history import History
 from whyrec.items.catalogue import Catalogue
 from whyrec.lists.options import ListOptions
@@ -24,6 +26,7 @@ from whyrec.storage.versions import open_current
 
 HUB_ITEMS = 2_000
 N_RANDOM = 5
+BATCH = 8
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,8 @@ def cited_item(answer: Explanation) -> str | None:
 
 def score_without(catalogue: Catalogue, case: Case, removed: int) -> float:
     kept = case.history.items != removed
-    columns = {k: v[kept] for k, v in vars(case.history).items() if isinstance(v, np.ndarray)}
+    names = "items", "kinds", "strengths", "authorities", "times"
+    columns = {name: getattr(case.history, name)[kept] for name in names}
     query = catalogue.scorer.query(replace(case.history, **columns))
     return float(catalogue.scorer.scores(query, np.array([case.item]))[0])
 
@@ -129,16 +133,20 @@ def seed_agreement(other: Explainer, cases: list[Case]) -> tuple[float, float]:
     return float(np.mean(first)), float(np.mean(anywhere))
 
 
-def cpu_milliseconds(explainer: Explainer, cases: list[Case]) -> tuple[float, float]:
-    """The mean CPU time of one explanation, and of the reasons for one list."""
-    lists = defaultdict(list)
-    started = time.process_time()
-    for case in cases:
-        explainer.explain(case.user_id, case.history, case.item)
-        lists[case.user_id].append(case)
-    middle = time.process_time()
-    for user_id, own in lists.items():
-        explainer.best_reasons(user_id, own[0].history, [case.item for case in own])
+def cpu_milliseconds(catalogue: Catalogue, cases: list[Case]) -> tuple[float, float]:
+    """The mean CPU time of one explanation in a batch, and of the reasons for one list.
+
+    Each has a new explainer, which has kept nothing from the other measures.
+    """
+    questions = [Question(case.user_id, case.history, case.item) for case in cases]
+    lists = [list(own) for _, own in groupby(questions, lambda one: one.user_id)]
+    started, explainer = time.process_time(), Explainer(catalogue)
+    n_batches = math.ceil(len(questions) / BATCH)
+    for first in range(n_batches):  # Strided, so that a batch holds different users.
+        explainer.explain_many(questions[first::n_batches])
+    middle, explainer = time.process_time(), Explainer(catalogue)
+    for own in lists:
+        explainer.best_reasons(own[0].user_id, own[0].history, [one.item for one in own])
     return (middle - started) / len(cases) * 1e3, (time.process_time() - middle) / len(lists) * 1e3
 
 
@@ -173,7 +181,7 @@ def main(
     print(f"{len({case.user_id for case in cases})} users, {len(cases):,} items\n")
     print("| Measure | Result |\n| --- | --- |")
     print(*(f"| {name} | {value} |" for name, value in rows.items()), sep="\n")
-    one, ten = cpu_milliseconds(explainer, cases)
+    one, ten = cpu_milliseconds(catalogue, cases)
     print(f"\nCPU: {one:.2f} ms an explanation, {ten:.2f} ms for the reasons of a list")
     if error > 1e-3 or ratios.get("the first path's item", 0) < 2 or hubs > 0.05 or kinds["none"]:
         raise SystemExit("A figure is below its floor.")
