@@ -1,11 +1,13 @@
-"""Turns concurrent calls into batches, with no timer for a batch to fill."""
+"""Turns concurrent calls into batches. A lone call waits only two turns of the event loop."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from time import perf_counter
 from typing import Generic, TypeVar
 
 In = TypeVar("In")
 Out = TypeVar("Out")
+GATHER_SECONDS = 0.003
 TURNS_PER_ARRIVAL = 2
 """One turn of the event loop reads a request, and the next starts to answer it."""
 
@@ -41,11 +43,9 @@ class Batcher(Generic[In, Out]):
         self._task = None
 
     async def _gather(self) -> None:
-        """Let the loop turn for as long as calls keep coming, since a batch has a fixed cost."""
-        n_before = 0
-        while n_before < len(self._waiting):
+        """Let the loop turn while calls keep coming, since a batch has a fixed cost."""
+        deadline, n_idle_turns = perf_counter() + GATHER_SECONDS, 0
+        while n_idle_turns < TURNS_PER_ARRIVAL and perf_counter() < deadline:
             n_before = len(self._waiting)
-            for _ in range(TURNS_PER_ARRIVAL):
-                await asyncio.sleep(0)
-            if len(self._waiting) >= self._limit:
-                return
+            await asyncio.sleep(0)
+            n_idle_turns = n_idle_turns + 1 if len(self._waiting) == n_before else 0

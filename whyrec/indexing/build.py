@@ -14,7 +14,7 @@ from whyrec.items.catalogue import Catalogue
 from whyrec.lists.audience import audience_candidates, barred_users
 from whyrec.lists.diversity import POOL
 from whyrec.lists.options import ListOptions
-from whyrec.lists.recommender import Recommender
+from whyrec.lists.ordering import Draft, Ordering
 from whyrec.score.ranking import rank_exactly, top_k
 from whyrec.search.candidates import route_for, seekers_of
 from whyrec.search.report import DEEP_ROUTE, HEAD, ITEM_INDEX, REPORT, USER_INDEX, SearchReport
@@ -106,7 +106,7 @@ class Indexer:
         """Index every user, and return their lists and their scores for `audience_items`."""
         depth = HEAD if self.n_users > MANY_USERS else POOL
         self.indices.report = _deepened(report, depth) if report.routes else None
-        recommender, options = Recommender(self.catalogue), ListOptions(k=depth)
+        ordering, options = Ordering(self.catalogue), ListOptions(k=depth)
         may_scan = self.n_users * self.scorer.vectors.keys.size <= MAX_SCANNED or not report.routes
         shape = (self.n_users, depth)
         stored = TopItems(np.full(shape, -1, np.int32), np.zeros(shape, np.float32))
@@ -120,7 +120,8 @@ class Indexer:
             boosts = self.scorer.boosts(queries, [audience_items] * len(queries))
             audience_scores[start : users.stop] = vectors @ audience_keys.T + boosts
             wanted = [one for one in seekers if may_scan or route_for(self.indices, one.history, 0)]
-            for seeker, best in zip(wanted, recommender.search_for(wanted, options), strict=True):
+            lists = ordering.pages([Draft(seeker, options) for seeker in wanted])
+            for seeker, best in zip(wanted, lists, strict=True):
                 cells = seeker.history.user_index, slice(len(best.items))
                 stored.items[cells], stored.scores[cells] = best
         return stored, audience_scores

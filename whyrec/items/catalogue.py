@@ -54,6 +54,10 @@ class Catalogue:
     def __len__(self) -> int:
         return len(self.hidden)
 
+    @property
+    def n_added(self) -> int:
+        return len(self._added_ids)
+
     def index(self, item_id: str) -> int | None:
         index = self.bundle.items.index(item_id)
         return self._added_indices.get(item_id) if index is None else index

@@ -4,6 +4,7 @@ from typing import Any
 
 from whyrec.history import History
 from whyrec.items.catalogue import Catalogue
+from whyrec.lists.eligibility import why_empty
 from whyrec.lists.options import ListOptions
 from whyrec.lists.recommender import Recommender
 from whyrec.score.ranking import Ranked
@@ -41,7 +42,7 @@ def list_answer(
         "items": listed_items(catalogue, ranked),
     }
     if not answer["items"]:
-        answer["reason"] = recommender.why_empty(history, options)
+        answer["reason"] = why_empty(catalogue, history, options)
     if unknown:
         answer["unknown"] = unknown
     return answer
@@ -55,7 +56,7 @@ def similar_answer(recommender: Recommender, item: int, options: ListOptions) ->
         "items": listed_items(catalogue, recommender.similar(item, options)),
     }
     if not answer["items"]:
-        answer["reason"] = recommender.why_empty(History.of(dislike=[item]), options)
+        answer["reason"] = why_empty(catalogue, History.of(dislike=[item]), options)
     return answer
 
 

@@ -78,7 +78,7 @@ def candidates(
     """
     if indices.report is None or not seekers:
         return [None] * len(seekers)
-    if not indices.report.routes:
+    if indices.is_flat:
         return [None] * len(seekers) if deep else _from_flat_index(indices, scorer, seekers, hidden)
     n_listed = len(hidden) - np.count_nonzero(indices.bundle.hidden)
     is_usual = bool(len(hidden) - np.count_nonzero(hidden) >= 0.75 * n_listed)

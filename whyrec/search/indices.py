@@ -42,6 +42,10 @@ class Indices:
         return Route.model_validate_json((self.bundle.folder / DEEP_ROUTE).read_bytes())
 
     @property
+    def is_flat(self) -> bool:
+        return self.report is not None and not self.report.routes
+
+    @property
     def head(self) -> int:
         return HEAD if self.report is None else self.report.head
 
