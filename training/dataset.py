@@ -11,6 +11,18 @@ from whyrec.history import Histories
 from whyrec.storage.graph import FactGraph
 
 
+def pair_codes(users: Ints, items: Ints | int) -> Ints:
+    """One number per user and item, in their order. Item -1 matches no real pair."""
+    return (users.astype(np.int64) << 32) + items
+
+
+def among(codes: Ints, ascending: Ints) -> Flags:
+    if not len(ascending):
+        return np.zeros(codes.shape, bool)
+    found: Flags = ascending.take(ascending.searchsorted(codes), mode="clip") == codes
+    return found
+
+
 @dataclass(frozen=True)
 class Interactions:
     """Feedback rows as columns, with the types and meanings of `whyrec.history.History`."""
@@ -32,6 +44,10 @@ class Interactions:
     def is_like(self) -> Flags:
         is_like: Flags = self.kinds == Kind.LIKE.value
         return is_like
+
+    @property
+    def pairs(self) -> Ints:
+        return pair_codes(self.users, self.items)
 
     def by_user(self, n_users: int) -> Histories:
         rows = self[np.lexsort((self.items, self.users))]

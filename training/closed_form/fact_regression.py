@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from training.tensors.sparse import Edges
+from training.tensors.sparse import Edges, strips
 from whyrec.storage.graph import FactGraph
 
 RIDGE = 1.0
@@ -33,12 +33,18 @@ class FactRidge:
 
     @torch.no_grad()
     def fit(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean `[d]` and dual coefficients `[n_items, d]`, by conjugate gradients."""
-        mean, is_warm = vectors[self._is_warm].mean(0), self._is_warm[:, None]
-        solution = torch.zeros_like(vectors)
-        if not self.has_shared_facts:
-            return mean, solution
-        residual = (vectors - mean) * is_warm
+        """The mean `[d]` and dual coefficients `[n_items, d]`."""
+        mean, solution = vectors[self._is_warm].mean(0), torch.zeros_like(vectors)
+        if self.has_shared_facts:
+            for part, targets in zip(strips(solution), strips(vectors - mean), strict=True):
+                part.copy_(self._solve(targets))
+        return mean, solution
+
+    def _solve(self, targets: Tensor) -> Tensor:
+        """By conjugate gradients, each column on its own."""
+        is_warm = self._is_warm[:, None]
+        residual = targets * is_warm
+        solution = torch.zeros_like(residual)
         direction, error = residual.clone(), residual.square().sum(0)
         for _ in range(N_ITERATIONS):
             image = (
@@ -49,7 +55,7 @@ class FactRidge:
             residual.addcmul_(image, -step)
             error, previous = residual.square().sum(0), error
             direction = torch.addcmul(residual, direction, error / previous.clamp_min(1e-30))
-        return mean, solution
+        return solution
 
     @torch.no_grad()
     def fill(self, vectors: Tensor) -> Tensor:

@@ -4,9 +4,8 @@ import numpy as np
 import polars as pl
 
 from training.data.loaded import Dataset
-from training.data.merge import pair_keys
 from training.data.table import Table
-from training.dataset import Interactions
+from training.dataset import Interactions, among
 from whyrec.feedback import Kind
 
 HUB_SHARE = 0.1
@@ -54,7 +53,7 @@ def compare_held_out(table: Table, rows: Interactions, train: Interactions) -> N
     ):
         if n_new := len(np.unique(own[~np.isin(own, trained)])):
             table.note(f"{n_new:,} of its {what} have no training row.")
-    if n_shared := int(np.isin(pair_keys(rows), pair_keys(train), assume_unique=True).sum()):
+    if n_shared := int(among(rows.pairs, train.pairs).sum()):
         table.note(f"{n_shared:,} of its user-item pairs are also training rows. They are kept.")
 
 

@@ -7,11 +7,6 @@ from whyrec.arrays import Flags, Ints
 from whyrec.feedback import winning_events
 
 
-def pair_keys(rows: Interactions) -> Ints:
-    """One number per row, which orders rows by user and then by item."""
-    return rows.users.astype(np.int64) << 32 | rows.items
-
-
 def _is_repeated(pairs: Ints) -> Flags:
     is_repeated = np.zeros(len(pairs), dtype=bool)
     is_repeated[1:] = pairs[1:] == pairs[:-1]
@@ -21,7 +16,7 @@ def _is_repeated(pairs: Ints) -> Flags:
 
 def in_pair_order(events: Interactions) -> Interactions:
     """The events by user and then by item, with a pair's own in an order that is also fixed."""
-    pairs = pair_keys(events)
+    pairs = events.pairs
     order = np.argsort(pairs)
     places = np.flatnonzero(_is_repeated(pairs[order]))
     rows = order[places]
@@ -32,7 +27,7 @@ def in_pair_order(events: Interactions) -> Interactions:
 
 def merged(events: Interactions) -> Interactions:
     """The event that counts for each pair. `events` must be sorted by user and then by item."""
-    pairs = pair_keys(events)
+    pairs = events.pairs
     counts = ~_is_repeated(pairs)
     if counts.all():
         return events

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from training.data.loaded import Dataset
-from training.data.merge import merged, pair_keys
+from training.data.merge import merged
 from training.data.options import ReadOptions
-from training.dataset import Holdout, Interactions, Split
+from training.dataset import Holdout, Interactions, Split, among
 from whyrec.arrays import Flags, Ints, offsets_of
 from whyrec.errors import DataError
 
@@ -114,9 +114,8 @@ class _Timelines:
         is_earlier = self.before(starts)
         targets = merged(self.events[self.before(ends) & ~is_earlier])
         history = merged(self.events[is_earlier & (ends > starts)[self.events.users]])
-        if not self.repeats and len(history):
-            met, wanted = pair_keys(history), pair_keys(targets)
-            targets = targets[met.take(np.searchsorted(met, wanted), mode="clip") != wanted]
+        if not self.repeats:
+            targets = targets[~among(targets.pairs, history.pairs)]
         return Holdout(history, targets)
 
     def window(self, starts: Ints, ends: Ints) -> Holdout:

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from training.dataset import Holdout, Interactions
+from training.dataset import Holdout, Interactions, among, pair_codes
 from training.evaluation import metrics
 from whyrec.arrays import Flags, Floats, Ints
 from whyrec.history import Histories, History
@@ -127,20 +127,8 @@ class Panel:
 
     @cached_property
     def _wanted(self) -> tuple[Ints, Ints]:
-        codes, is_like = pair_codes(self.targets.users, self.targets.items), self.targets.is_like
+        codes, is_like = self.targets.pairs, self.targets.is_like
         return np.sort(codes[is_like]), np.sort(codes[~is_like])
-
-
-def pair_codes(users: Ints, items: Ints | int) -> Ints:
-    """One number per user and item, in their order. Item -1 matches no real pair."""
-    return (users.astype(np.int64) << 32) + items
-
-
-def among(codes: Ints, ascending: Ints) -> Flags:
-    if not len(ascending):
-        return np.zeros(codes.shape, bool)
-    found: Flags = ascending.take(ascending.searchsorted(codes), mode="clip") == codes
-    return found
 
 
 def users_within(work: float, scorer: Scorer) -> int:

@@ -150,9 +150,4 @@ def click_loss(model: Ripple, batch: Batch) -> Tensor:
 def _unmet_items(edges: Edges, met: Edges) -> Tensor:
     """A random item for each edge, drawn once more if the edge's user has met it."""
     items, spares = (torch.randint_like(edges.columns, edges.n_columns) for _ in range(2))
-    if not len(met):
-        return items
-    known = met.rows * met.n_columns + met.columns  # ascending: a user's items are sorted
-    drawn = edges.rows * met.n_columns + items
-    is_met = known[torch.searchsorted(known, drawn).clamp_max(len(known) - 1)] == drawn
-    return torch.where(is_met, spares, items)
+    return torch.where(met.has(edges.rows, items), spares, items)

@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from training.dataset import Holdout
+from training.dataset import Holdout, among
 from training.evaluation import metrics
 from training.evaluation.clicks import labelled_items
-from training.evaluation.panel import KS, MEASURES, Outcome, among, pair_codes
+from training.evaluation.panel import KS, MEASURES, Outcome
 from training.report.figures import (
     ClickQuality,
     Clicks,
@@ -112,8 +112,7 @@ def click_figures(
     """None unless the holdout has both labels on items that the model knows."""
     rows = holdout.targets[holdout.targets.items < scorer.n_items]
     if not scorer.blend.repeats:
-        met = np.sort(pair_codes(holdout.history.users, holdout.history.items))
-        rows = rows[~among(pair_codes(rows.users, rows.items), met)]
+        rows = rows[~among(rows.pairs, np.sort(holdout.history.pairs))]
     if rows.is_like.all() or not rows.is_like.any():
         return None
     everyone, with_a_like = [], []

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from training.data.loaded import Dataset
-from training.dataset import Holdout, Interactions
-from training.evaluation.panel import Panel, among, pair_codes
+from training.dataset import Holdout, Interactions, among
+from training.evaluation.panel import Panel
 from training.report.figures import Figures, read_figures
 from training.report.measuring import Meter, click_figures
 from whyrec.arrays import Ints
@@ -42,7 +42,7 @@ class Match:
         learned = _learned_rows(bundle)
         given = dataset.rows[dataset.rows.is_like] if sampled_negatives else dataset.rows
         given = _renumbered(given, dataset, bundle)
-        codes, given_codes = (pair_codes(rows.users, rows.items) for rows in (learned, given))
+        codes, given_codes = learned.pairs, given.pairs
         order = np.argsort(given_codes)
         twins = order.take(given_codes[order].searchsorted(codes), mode="clip")
         is_shared = (
@@ -65,7 +65,7 @@ class Match:
         if dataset.test is None:
             return cls(bundle, learned, None, sampled_negatives, notes)
         test = _renumbered(dataset.test, dataset, bundle)
-        is_leaked = among(pair_codes(test.users, test.items), np.sort(codes[~is_shared]))
+        is_leaked = among(test.pairs, np.sort(codes[~is_shared]))
         # An id that only the test file has comes without its name, so it could be any of the
         # bundle's that the other files lack.
         known = dataset.inventory

@@ -14,6 +14,7 @@ from torch.nn import functional
 
 warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
 
+STRIP_WIDTH = 32
 LEAST_RADIX_SORTED = 2**15
 """Torch sorts fewer keys by comparisons, several times slower than NumPy does."""
 
@@ -23,6 +24,11 @@ def offsets_of(rows: Tensor, n_rows: int) -> Tensor:
     if rows.is_cuda or len(rows) > 40 * n_rows:  # On a GPU, bincount waits for the host.
         return torch.searchsorted(rows, torch.arange(n_rows + 1, device=rows.device))
     return functional.pad(rows.bincount(minlength=n_rows).cumsum(0), (1, 0))
+
+
+def strips(vectors: Tensor) -> tuple[Tensor, ...]:
+    """Groups of columns, narrow enough that their sparse products stay in the processor's cache."""
+    return (vectors,) if vectors.is_cuda else vectors.split(STRIP_WIDTH, 1)
 
 
 class Edges:
@@ -102,6 +108,13 @@ class Edges:
         """A softmax over the edges of each row."""
         peaks = torch.segment_reduce(logits.detach(), "max", offsets=self.offsets, unsafe=True)
         return self.shares((logits - peaks.index_select(0, self.rows)).exp())
+
+    def has(self, rows: Tensor, columns: Tensor) -> Tensor:
+        """Whether each pair is an edge. The columns of each row must ascend."""
+        known, asked = self.rows * self.n_columns + self.columns, rows * self.n_columns + columns
+        if not len(known):
+            return torch.zeros_like(asked, dtype=torch.bool)
+        return known[torch.searchsorted(known, asked).clamp_max(len(known) - 1)] == asked
 
     def pick(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """A random edge of each given row, and whether the row has any. There must be an edge."""

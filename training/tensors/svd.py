@@ -3,10 +3,7 @@
 import torch
 from torch import Tensor
 
-from training.tensors.sparse import Edges
-
-STRIP_WIDTH = 32
-"""Vectors per sparse product: few enough to stay in the processor's cache."""
+from training.tensors.sparse import Edges, strips
 
 
 @torch.no_grad()
@@ -18,8 +15,7 @@ def top_singular(edges: Edges, values: Tensor, rank: int, n_rounds: int) -> tupl
     backward_values = values.index_select(0, edges.reverse_order)
 
     def gram(vectors: Tensor) -> Tensor:
-        strips = vectors.split(vectors.shape[1] if vectors.is_cuda else STRIP_WIDTH, 1)
-        images = (edges.gather(values, strip) for strip in strips)
+        images = (edges.gather(values, strip) for strip in strips(vectors))
         return torch.cat([edges.reversed.gather(backward_values, each) for each in images], 1)
 
     basis = torch.randn(edges.n_columns, min(rank, edges.n_columns), device=values.device)

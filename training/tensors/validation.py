@@ -74,11 +74,8 @@ class Validation:
         return items.masked_fill_(values == -torch.inf, -1)
 
     def hits(self, lists: Tensor) -> Tensor:
-        edges = self.targets.edges
-        known = edges.rows * edges.n_columns + edges.columns  # ascending
-        listed = torch.arange(len(self), device=lists.device)[:, None] * edges.n_columns + lists
-        found = known[torch.searchsorted(known, listed).clamp_max(len(known) - 1)]
-        return (found == listed) & (lists >= 0)
+        rows = torch.arange(len(self), device=lists.device)[:, None]
+        return self.targets.edges.has(rows, lists) & (lists >= 0)
 
     def quality(self, lists: Tensor) -> Floats:
         """What settings are chosen by, per user: the mean of NDCG and recall, which is steadier
