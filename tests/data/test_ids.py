@@ -26,6 +26,11 @@ def test_a_blank_id_is_reported(tmp_path, blank):
     assert skipped(dataset) == {"no item": [3]}
 
 
+@pytest.mark.parametrize("space", [" ", "\t", "\v", "\f", "\N{NO-BREAK SPACE}"])
+def test_any_space_after_an_id_is_dropped(tmp_path, space):
+    assert load(tmp_path, f"user,item\na,7\nb,7{space}\nc,8\n").inventory.item_ids == ["7", "8"]
+
+
 def test_na_is_an_id_among_text_ids(tmp_path):
     assert load(tmp_path, "user,item\nNA,x\nFR,x\n").inventory.user_ids == ["FR", "NA"]
 

@@ -1,6 +1,7 @@
 """One row per user and item, by the rule in `whyrec.feedback`."""
 
 import numpy as np
+import polars as pl
 
 from training.dataset import Interactions
 from whyrec.arrays import Flags, Ints
@@ -17,7 +18,7 @@ def _is_repeated(pairs: Ints) -> Flags:
 def in_pair_order(events: Interactions) -> Interactions:
     """The events by user and then by item, with a pair's own in an order that is also fixed."""
     pairs = events.pairs
-    order = np.argsort(pairs)
+    order = pl.Series(pairs).arg_sort().to_numpy(writable=True)
     places = np.flatnonzero(_is_repeated(pairs[order]))
     rows = order[places]
     keys = (events.strengths, events.authorities, events.kinds, events.times, pairs)
