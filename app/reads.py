@@ -22,6 +22,7 @@ from app.replica import Replica
 from app.schemas import ExplainQuery, ListQuery, Visit, VisitExplanation, VisitList
 from app.settings import Settings
 from app.snapshot import Snapshot
+from whyrec.explain import Question
 from whyrec.history import History
 from whyrec.lists.answers import Json, list_answer
 from whyrec.lists.options import ListOptions
@@ -201,9 +202,13 @@ def _render_list(subject: Subject, query: ListQuery, ranked: Ranked | None = Non
 
 def _render_explanations(wanted: list[tuple[Subject, int, int]]) -> list[bytes]:
     bodies = []
-    for subject, item, n_paths in wanted:
-        answer = subject.snapshot.explainer.explain(subject.user, subject.history, item, n_paths)
-        bodies.append(orjson.dumps(with_remarks(dict(answer), subject)))
+    for snapshot, group in groupby(wanted, lambda one: one[0].snapshot):
+        own = list(group)
+        questions = [Question(subject.user, subject.history, *asked) for subject, *asked in own]
+        for (subject, *_), answer in zip(
+            own, snapshot.explainer.explain_many(questions), strict=True
+        ):
+            bodies.append(orjson.dumps(with_remarks(dict(answer), subject)))
     return bodies
 
 

@@ -22,6 +22,7 @@ from whyrec.history import History
 from whyrec.items.catalogue import Catalogue
 from whyrec.lists.options import ListOptions
 from whyrec.lists.recommender import Recommender
+from whyrec.score.breakdown import breakdown
 from whyrec.storage.versions import open_current
 
 HUB_ITEMS = 2_000
@@ -92,7 +93,7 @@ def removal_ratios(
     moves = defaultdict(list)
     for case in cases:
         items, cited = case.history.items, cited_item(case.answer)
-        contributions = catalogue.scorer.breakdown(case.history, case.item).contributions
+        contributions = breakdown(catalogue.scorer, case.history, case.item).contributions
         choices = {
             "the first path's item": cited and catalogue.require(cited),
             "the top contributor": int(items[contributions.argmax()]),

@@ -11,7 +11,7 @@ from whyrec.feedback import EVENT_MEANINGS
 from whyrec.items.new_items import FactRegression
 from whyrec.lists.click import Calibration
 from whyrec.score.blend import LENGTH_KNOTS, Blend, Block
-from whyrec.score.scoring import ItemVectors
+from whyrec.score.formula import ItemVectors
 from whyrec.storage import versions
 from whyrec.storage.graph import FactGraph
 from whyrec.storage.manifest import Manifest

@@ -5,7 +5,7 @@ import numpy as np
 from tests.support.bundles import make_artifacts, random_model
 from whyrec.feedback import Kind
 from whyrec.indexing import build_indices
-from whyrec.score.scoring import ItemVectors
+from whyrec.score.formula import ItemVectors
 from whyrec.storage.bundle import Bundle
 
 COLOURS = ["red", "green", "blue"]

@@ -13,7 +13,8 @@ from training.fitting.assembly import TIE_BREAK
 from training.ladders import climb
 from training.tensors.task import Task
 from whyrec.score.blend import LENGTH_KNOTS, Blend, Block
-from whyrec.score.scoring import ItemVectors, Scorer
+from whyrec.score.formula import ItemVectors
+from whyrec.score.scoring import Scorer
 
 START = {"regularization": 30.0, "alpha": 8.0, "factors": 64}
 LADDERS: dict[str, list[float]] = {

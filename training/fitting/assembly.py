@@ -12,7 +12,7 @@ from training.fitting.blending import Parts, Weights
 from training.fitting.choosing import Choices
 from whyrec.items.new_items import FactRegression
 from whyrec.score.blend import Blend, Block
-from whyrec.score.scoring import ItemVectors
+from whyrec.score.formula import ItemVectors
 
 FALLBACK_WEIGHT = 0.25
 TIE_BREAK = 1e-6

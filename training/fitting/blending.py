@@ -24,7 +24,7 @@ from training.tensors.task import Task
 from training.tensors.validation import Validation
 from whyrec.arrays import Floats
 from whyrec.score.blend import LENGTH_KNOTS
-from whyrec.score.scoring import EPSILON, knot_mix
+from whyrec.score.formula import EPSILON, knot_mix
 
 N_CANDIDATES = 150
 LEAST_WEIGHT = 0.03

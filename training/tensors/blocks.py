@@ -6,7 +6,7 @@ from torch import Tensor
 
 from training.tensors.dense import unit_rows
 from training.tensors.feedback import Feedback
-from whyrec.score.scoring import EPSILON
+from whyrec.score.formula import EPSILON
 
 
 @dataclass(frozen=True)

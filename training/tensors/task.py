@@ -18,7 +18,7 @@ from training.tensors.validation import Validation
 from whyrec.arrays import Floats, offsets_of, spans
 from whyrec.feedback import Kind
 from whyrec.score.blend import Fade
-from whyrec.score.scoring import faded
+from whyrec.score.formula import faded
 
 
 @dataclass(frozen=True)

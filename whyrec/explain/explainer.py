@@ -15,8 +15,9 @@ from whyrec.explain.selection import Start, Starts, choose_paths
 from whyrec.explain.templates import Templates
 from whyrec.history import History
 from whyrec.items.catalogue import Catalogue
+from whyrec.score.breakdown import Breakdown, breakdowns
+from whyrec.score.formula import DISLIKE
 from whyrec.score.ranking import top_k
-from whyrec.score.scoring import DISLIKE, Breakdown
 
 N_PATHS = 5
 N_BECAUSE = 10
@@ -73,9 +74,9 @@ class Explainer:
     def explain_many(self, questions: Sequence[Question]) -> list[Explanation]:
         """Each step is done for every question before the next, which is faster."""
         catalogue, answers = self.catalogue, []
-        splits = [catalogue.scorer.breakdown(one.history, one.item) for one in questions]
         askers = [self._asker(one.user_id, one.history) for one in questions]
-        items = [one.item for one in questions]
+        items, histories = [one.item for one in questions], [one.history for one in questions]
+        splits = breakdowns(catalogue.scorer, histories, np.array(items, np.intp)[:, None])
         all_because = list(map(self._because, askers, splits))
         all_starts = list(map(self._starts, askers, items, splits))
         for (user_id, _, item, n_paths), asker, split, because, starts in zip(
@@ -105,7 +106,7 @@ class Explainer:
     ) -> list[Reason]:
         """For each item, the reason that `explain` gives first. There always is one."""
         indices, asker = list(map(int, items)), self._asker(user_id, history)
-        splits = self.catalogue.scorer.breakdowns(history, indices)
+        splits = breakdowns(self.catalogue.scorer, [history], np.array([indices], np.intp))
         return [
             self._reasons(asker, item, split, self._starts(asker, item, split), 1)[0]
             for item, split in zip(indices, splits, strict=True)

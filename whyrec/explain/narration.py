@@ -10,7 +10,7 @@ from whyrec.explain.templates import Templates
 from whyrec.feedback import Authority
 from whyrec.history import History
 from whyrec.items.catalogue import Catalogue
-from whyrec.score.scoring import TRIED
+from whyrec.score.formula import TRIED
 
 IMPLICIT = Authority.IMPLICIT.value
 

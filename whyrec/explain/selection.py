@@ -15,8 +15,8 @@ from whyrec.explain.links import Hop
 from whyrec.explain.people import Fans
 from whyrec.explain.routes import RouteFinder
 from whyrec.history import History
+from whyrec.score.formula import DISLIKE, TRIED
 from whyrec.score.ranking import top_k
-from whyrec.score.scoring import DISLIKE, TRIED
 
 PULL_EXPONENT = 2
 TRIED_PULL = 0.25

@@ -7,8 +7,8 @@ import numpy as np
 
 from whyrec.arrays import Flags, Floats, Ints
 from whyrec.history import History
+from whyrec.score.formula import DISLIKE
 from whyrec.score.ranking import rank_exactly
-from whyrec.score.scoring import DISLIKE
 from whyrec.search.candidates import MAX_DISLIKES, follow, seekers_of
 from whyrec.search.indices import Indices
 from whyrec.search.report import DEEP, HEAD, SCAN, Route

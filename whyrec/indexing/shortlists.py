@@ -7,8 +7,9 @@ import numpy as np
 
 from whyrec.arrays import Floats
 from whyrec.history import History
+from whyrec.score.formula import knot_mix
 from whyrec.score.ranking import top_k
-from whyrec.score.scoring import Query, Scorer, knot_mix
+from whyrec.score.scoring import Query, Scorer
 from whyrec.search.indices import Indices
 from whyrec.search.shortlists import TopItems
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from whyrec.arrays import Floats, Ints
 from whyrec.score.blend import Blend
-from whyrec.score.scoring import ItemVectors
+from whyrec.score.formula import ItemVectors
 
 FIELDS = ("keys", "history", "tried_scales", "neighbour_items", "neighbour_scores")
 

@@ -14,7 +14,8 @@ from whyrec.items.added_rows import AddedRows
 from whyrec.items.filters import FactFilter, TrainedFacts
 from whyrec.items.new_items import vectors_from_facts
 from whyrec.items.titles import TitleSearch
-from whyrec.score.scoring import ItemVectors, Scorer
+from whyrec.score.formula import ItemVectors
+from whyrec.score.scoring import Scorer
 from whyrec.search.indices import Indices
 from whyrec.storage.bundle import Bundle
 

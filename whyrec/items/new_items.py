@@ -14,7 +14,7 @@ from functools import lru_cache
 import numpy as np
 
 from whyrec.arrays import Floats
-from whyrec.score.scoring import ItemVectors
+from whyrec.score.formula import ItemVectors
 from whyrec.storage.bundle import Bundle
 
 ROWS_PER_CHUNK = 32

@@ -4,8 +4,9 @@ import numpy as np
 
 from whyrec.arrays import Floats, Ints
 from whyrec.lists.options import ListOptions
+from whyrec.score.formula import EPSILON
 from whyrec.score.ranking import Ranked
-from whyrec.score.scoring import EPSILON, Scorer
+from whyrec.score.scoring import Scorer
 
 POOL = 50
 """Items are reordered within each run of this many, so that every page is cut from one order."""

@@ -15,7 +15,8 @@ import orjson
 
 from whyrec.arrays import Flags
 from whyrec.history import Histories, Likers
-from whyrec.score.scoring import ItemVectors, Scorer
+from whyrec.score.formula import ItemVectors
+from whyrec.score.scoring import Scorer
 from whyrec.storage.graph import FactGraph
 from whyrec.storage.manifest import read_manifest, verify_files
 from whyrec.vocabulary import Vocabulary

@@ -12,7 +12,8 @@ from training.report.figures import Estimate
 from training.report.measuring import Meter, click_figures
 from whyrec.feedback import Kind
 from whyrec.score.blend import Blend, Block
-from whyrec.score.scoring import ItemVectors, Scorer
+from whyrec.score.formula import ItemVectors
+from whyrec.score.scoring import Scorer
 
 LIKE, TRIED, DISLIKE = Kind
 N_ITEMS = 30

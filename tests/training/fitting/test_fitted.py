@@ -17,6 +17,7 @@ from training.recipes import resolve_settings
 from training.tensors.task import Task
 from whyrec.history import History
 from whyrec.score.blend import Fade
+from whyrec.score.breakdown import breakdown
 from whyrec.score.ranking import rank_exactly
 
 
@@ -52,7 +53,7 @@ def test_served_scores_equal_the_trained_ones(fitted, recipe):
 
 def test_every_model_keeps_a_weight_and_a_share(fitted):
     assert all(min(block.weights) > 0 for block in fitted.scorer.blend.blocks)
-    shares = fitted.scorer.breakdowns(History.of(like=[0, 4]), [8])[0].shares
+    shares = breakdown(fitted.scorer, History.of(like=[0, 4]), 8).shares
     assert all(shares[name] != 0 for name in MODELS)
 
 
