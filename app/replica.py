@@ -6,7 +6,7 @@ import sys
 import time
 import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
 from app import metrics
@@ -17,12 +17,12 @@ from app.snapshot import Snapshot
 from whyrec.errors import BundleError, StoreError, WhyrecError
 from whyrec.explain import load_templates
 from whyrec.live.mirror import Mirror
+from whyrec.pacing import gently
 from whyrec.storage import versions
 from whyrec.storage.bundle import Bundle
 
 POLL_SECONDS = 0.25
 RETRY_SECONDS = 5.0
-BREATH_SECONDS = 0.03
 PATIENCE_SECONDS = 0.02
 """How long reads wait for a change to be applied, before they go on with the snapshot before."""
 
@@ -135,12 +135,11 @@ class Replica:
         usual = sys.getswitchinterval()
         sys.setswitchinterval(0.00005)
         try:
-            bundle = Bundle(versions.version_folder(self._artifacts, version))
-            if bundle.version != version:
-                raise BundleError(f"Its folder holds version {bundle.version}.")
-            if self._snapshot:
-                _read_ids_gently(bundle)
-            return Snapshot.first(bundle, self.mirror, self.templates)
+            with gently() if self._snapshot else nullcontext():
+                bundle = Bundle(versions.version_folder(self._artifacts, version))
+                if bundle.version != version:
+                    raise BundleError(f"Its folder holds version {bundle.version}.")
+                return Snapshot.first(bundle, self.mirror, self.templates)
         finally:
             sys.setswitchinterval(usual)
 
@@ -172,16 +171,6 @@ class Replica:
                 event = "no_new_model" if isinstance(error, BundleError) else "sync_failed"
                 log.error(event, cause=str(error), exc_info=not isinstance(error, WhyrecError))
             self._causes[chore.__name__] = self._hindrance = str(error)
-
-
-def _read_ids_gently(bundle: Bundle) -> None:
-    """Each of these steps holds the GIL, so the requests that queued get to drain between them."""
-    for name in ("users", "items", "entities"):
-        time.sleep(BREATH_SECONDS)
-        vocabulary = getattr(bundle, name)
-        time.sleep(BREATH_SECONDS)
-        vocabulary.index("")
-    time.sleep(BREATH_SECONDS)
 
 
 def _release(replaced: list[Snapshot]) -> None:

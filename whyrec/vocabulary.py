@@ -1,6 +1,11 @@
 """The map between outside ids and array rows."""
 
 from functools import cached_property
+from itertools import count
+
+from whyrec.pacing import pause
+
+IDS_PER_STEP = 2_000
 
 
 class Vocabulary:
@@ -29,5 +34,8 @@ class Vocabulary:
 
     @cached_property
     def _indices(self) -> dict[str, int]:
-        # Not dict(zip()): that holds the GIL throughout, and stalls requests while a model loads.
-        return {id_: index for index, id_ in enumerate(self.ids)}
+        indices: dict[str, int] = {}
+        for start in range(0, len(self.ids), IDS_PER_STEP):
+            indices.update(zip(self.ids[start : start + IDS_PER_STEP], count(start)))
+            pause()
+        return indices

@@ -9,6 +9,7 @@ from itertools import chain, cycle, islice
 import numpy as np
 
 from whyrec.arrays import Flags, Ints
+from whyrec.pacing import pause
 from whyrec.storage.bundle import Bundle
 
 TITLES_PER_STEP = 2_000
@@ -33,6 +34,7 @@ class _Lines:
         self._items, steps = items, []
         while some := [title.replace("\n", " ") for title in islice(titles, TITLES_PER_STEP)]:
             steps.append(_encode(_fold("\n".join(some))))
+            pause()
         self._text = b"\n".join([b"", *steps, b""])
         self._breaks = np.flatnonzero(np.frombuffer(self._text, np.uint8) == ord("\n"))
 

@@ -5,16 +5,18 @@ memory-mapped, so that workers share it. A list of texts is one JSON file. Nothi
 """
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import orjson
 
 from whyrec.arrays import Flags
 from whyrec.history import Histories, Likers
+from whyrec.pacing import pause
 from whyrec.score.formula import ItemVectors
 from whyrec.score.scoring import Scorer
 from whyrec.storage.graph import FactGraph
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 Part = TypeVar("Part", bound="DataclassInstance")
 REPORT = "report.html"
 SCANS_FOR_ONE_ANSWER = 8
+BYTES_PER_STEP = 2**15
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,18 @@ def write_part(folder: Path, name: str, part: "DataclassInstance") -> None:
 
 def write_texts(folder: Path, name: str, texts: Sequence[str | None]) -> None:
     (folder / f"{name}.json").write_bytes(orjson.dumps(texts))
+
+
+def read_texts(folder: Path, name: str) -> list[Any]:
+    """In steps, since parsing holds the interpreter lock. A cut inside a text fails to parse."""
+    data, texts, start, cut = (folder / f"{name}.json").read_bytes(), [], 1, 0
+    while (cut := data.find(b",", cut + BYTES_PER_STEP)) >= 0:
+        with suppress(orjson.JSONDecodeError):
+            texts += orjson.loads(b"[%b]" % data[start:cut])
+            start = cut + 1
+        pause()
+    texts += orjson.loads(b"[" + data[start:])
+    return texts
 
 
 class Bundle:
@@ -97,8 +112,7 @@ class Bundle:
 
     @cached_property
     def titles(self) -> list[str | None]:
-        titles: list[str | None] = orjson.loads((self.folder / "titles.json").read_bytes())
-        return titles
+        return read_texts(self.folder, "titles")
 
     @cached_property
     def hidden(self) -> Flags:
@@ -122,7 +136,7 @@ class Bundle:
         return Scorer(self.manifest.blend, self.part("vectors", ItemVectors))
 
     def _vocabulary(self, name: str) -> Vocabulary:
-        return Vocabulary(orjson.loads((self.folder / f"{name}.json").read_bytes()), self._n_scans)
+        return Vocabulary(read_texts(self.folder, name), self._n_scans)
 
     def _verify(self, names: Iterable[str]) -> None:
         due = [name for name in names if name in self._unverified]

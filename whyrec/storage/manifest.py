@@ -10,6 +10,7 @@ import xxhash
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from whyrec.errors import BundleError
+from whyrec.pacing import pause
 from whyrec.score.blend import Blend
 
 FORMAT_VERSION = 1
@@ -45,6 +46,7 @@ def _checksum(path: Path) -> str:
     with path.open("rb", buffering=0) as file:
         while chunk := file.read(2**20):
             digest.update(chunk)
+            pause()
     return digest.hexdigest()
 
 
