@@ -1,7 +1,8 @@
 """The answers that depend on a history, from the cache or computed, as ready-made JSON.
 
-Short work stays on the event loop, where concurrent searches share one batch. Long work goes to
-threads, so that it delays no other request.
+Short work stays on the event loop, where concurrent requests share a batch of a few milliseconds.
+Long work goes to threads, so that it delays no other request; sharing the interpreter with the loop
+makes it dearer by half.
 """
 
 import asyncio
@@ -32,7 +33,7 @@ from whyrec.score.ranking import Ranked
 
 T = TypeVar("T")
 Search: TypeAlias = tuple[Snapshot, History, ListOptions]
-SHORT_HISTORY, LONG_HISTORY = 300, 2_000
+MANY_EVENTS, LONG_HISTORY = 300, 2_000
 SHORT_LIST = 100
 MAX_CACHED_BYTES = 2**16
 POPULAR = b'"source":"popular"'  # Quotes inside a JSON string are escaped, so no id can match.
@@ -58,11 +59,9 @@ class Reads:
         self._edition = xxh3_128_hexdigest(version("whyrec").encode() + wording)[:8]
         self._threads = ThreadPoolExecutor(4, "long-work")
         self._slow_threads = ThreadPoolExecutor(2, "slow-work")
-        self._quick_search = Batcher(partial(_here, _search), 32)
-        self._long_search = Batcher(partial(self.in_thread, _search), 32)
-        self._quick_explanations = Batcher(partial(_here, _render_explanations), 8)
-        # One thread at a time: several would spend as long passing the GIL around as working.
-        self._long_explanations = Batcher(partial(self.in_thread, _render_explanations), 16)
+        self._quick_search = Batcher(partial(_here, _search), 48)
+        self._long_search = Batcher(partial(self.in_thread, _search), 48)
+        self._explanations = Batcher(partial(_here, _render_explanations), 24)
 
     def in_thread(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
         return asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
@@ -132,7 +131,7 @@ class Reads:
             if degraded := events is None:
                 metrics.DEGRADED.inc()
         merging = snapshot.catalogue, user, events or (), self.replica.mirror.deletions.get(user, 0)
-        if events and len(events) > SHORT_HISTORY:
+        if events and len(events) > MANY_EVENTS:
             history, unknown = await self.in_thread(merged_history, *merging)
         else:
             history, unknown = merged_history(*merging)
@@ -157,18 +156,16 @@ class Reads:
         if ranked is None:
             if len(history) > LONG_HISTORY or options.filters:
                 return await self.in_thread(_render_list, subject, query)
-            is_short = len(history) <= SHORT_HISTORY
-            is_quick = is_short and snapshot.recommender.is_quick(history, options)
+            is_quick = snapshot.recommender.is_quick(history, options)
             search = self._quick_search if is_quick else self._long_search
-            ranked = await search((snapshot, history, options))
+            ranked = await search((snapshot, history, options), _cost(history))
         return _render_list(subject, query, ranked)
 
     async def _explanation(self, subject: Subject, asked: tuple[str, int]) -> bytes:
         wanted = subject, subject.snapshot.catalogue.require(asked[0]), asked[1]
         if len(subject.history) > LONG_HISTORY:
             return (await self.in_thread(_render_explanations, [wanted]))[0]
-        is_short = len(subject.history) <= SHORT_HISTORY
-        return await (self._quick_explanations if is_short else self._long_explanations)(wanted)
+        return await self._explanations(wanted, _cost(subject.history))
 
 
 def with_remarks(answer: Json, subject: Subject) -> Json:
@@ -176,6 +173,11 @@ def with_remarks(answer: Json, subject: Subject) -> Json:
     if subject.unknown:
         answer["unknown"] = subject.unknown
     return answer
+
+
+def _cost(history: History) -> float:
+    """Roughly, against a request with a very short history."""
+    return 1 + len(history) / 100
 
 
 async def _here(work: Callable[..., T], *arguments: Any) -> T:

@@ -16,8 +16,8 @@ from whyrec.search.candidates import Seeker, route_for
 
 __all__ = ["ListOptions", "Recommender"]
 
-SMALL_TABLE = 1_000_000
-"""A scan of this many numbers takes about as long as a search."""
+SMALL_TABLE = 8_000_000
+"""A scan of this many numbers takes about a millisecond."""
 FEW_EXTRAS = 256
 """How many added or revealed items `stored` scores on the spot."""
 
