@@ -70,7 +70,9 @@ def test_nightly_runs_and_rollbacks_keep_every_event_once(http, artifacts):
         serving(http, version)
         assert [(history(http, user), scores(http, user)) for user in ("1", "ada")] == expected
         with LiveView(artifacts) as view:
-            assert (len(view.history("1")), len(dict(view.histories())["ada"])) == (10, 2)
+            ada = dict(view.known_users())["ada"]
+            ada = view.catalogue.bundle.histories[ada] if isinstance(ada, int) else ada
+            assert (len(view.history("1")), len(ada)) == (10, 2)
 
 
 def test_events_that_arrive_during_training_stay_in_the_store(http, artifacts):
@@ -119,7 +121,7 @@ def test_deletion_purges_everything_and_holds_in_every_version(http, artifacts):
         assert (archive.all_events(), stored_users(artifacts)) == ([], set())
     assert not any("café".encode() in file.read_bytes() for file in (artifacts / "live").iterdir())
     with LiveView(artifacts) as view:
-        assert "ada" not in dict(view.histories())
+        assert "ada" not in dict(view.known_users())
     send(http, "ada", "3")
     later = retrain(artifacts)
     eventually(lambda: not stored_users(artifacts))
