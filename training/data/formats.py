@@ -36,7 +36,7 @@ def read_table(
 def open_table(
     path: Path, layout: Layout, options: ReadOptions, *, has_user_lists: bool | None = None
 ) -> Table:
-    suffix, is_bare = plain_name(path).suffix, False
+    suffix = plain_name(path).suffix
     try:
         if suffix == ".parquet":
             table = _read_parquet(path)
@@ -53,32 +53,20 @@ def open_table(
                 return _read_user_lists(path, data)
             else:
                 table = _read_delimited(path, data, layout, options)
-                is_bare = _is_bare(data, table.separator)
             if encoding not in ("utf_8", "utf-8"):
                 table.note(f"The text was read as {encoding}; --encoding changes that.")
     except (pl.exceptions.PolarsError, fastexcel.FastExcelError) as error:
         reason = str(error).partition("\n")[0][:200]
         raise DataError(f"{path} cannot be read as a {suffix} file: {reason!r}") from None
-    if not is_bare:
-        _strip_cells(table)
-    _skip_stray_rows(table)
+    _tidy(table)
     return table
 
 
-def _is_bare(data: bytes, separator: str | None) -> bool:
-    """Whether the bytes show that no cell needs stripping, which is quicker than asking each."""
-    marks = ' "\v\f' if separator == "\t" else ' "\v\f\t'
-    return data.isascii() and not any(mark.encode() in data for mark in marks)
-
-
-def _strip_cells(table: Table) -> None:
-    for column in table.frame.select(pl.exclude(LINE)):
+def _tidy(table: Table) -> None:
+    cells = pl.exclude(LINE)
+    for column in table.frame.select(cells):
         if column.str.contains(r"^\s|\s$|^$").any():
             table.add(**{column.name: column.str.strip_chars().replace("", None)})
-
-
-def _skip_stray_rows(table: Table) -> None:
-    cells = pl.exclude(LINE)
     table.skip(pl.all_horizontal(cells.is_null()), "empty rows")
     if (spare := str(len(table.names))) in table.frame:
         table.skip(pl.col(spare).is_not_null(), "more cells than there are columns")

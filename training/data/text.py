@@ -25,16 +25,6 @@ _UNIT_SEPARATOR = "\x1f"
 def read_utf8(path: Path, encoding: str | None) -> tuple[bytes, str]:
     """The file's text as UTF-8 with plain line ends, and the encoding that it was saved in."""
     data = _read_bytes(path)
-    if encoding is None and data.isascii():
-        encoding = "utf_8"
-    else:
-        data, encoding = _transcoded(path, data, encoding)
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return data, encoding
-
-
-def _transcoded(path: Path, data: bytes, encoding: str | None) -> tuple[bytes, str]:
     if encoding is None:
         # Ids are not prose, so how odd a text looks must not count: the first to decode wins.
         matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
@@ -45,9 +35,12 @@ def _transcoded(path: Path, data: bytes, encoding: str | None) -> tuple[bytes, s
             )
         encoding = min((match.encoding for match in matches), key=_ENCODINGS.index)
     try:
-        return data.decode(encoding).removeprefix("\ufeff").encode(), encoding
+        data = data.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeError as error:
         raise DataError(f"{path} is not {encoding} text: {error}. Check --encoding.") from None
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data, encoding
 
 
 def _read_bytes(path: Path) -> bytes:
