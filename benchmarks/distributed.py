@@ -12,6 +12,8 @@ import typer
 
 from benchmarks.runs import DATA, Run, print_table
 
+SPEEDUP, NDCG_SHARE = 1.5, 0.98
+
 
 def main(
     data: Annotated[Path, typer.Argument()] = DATA / "amazon-book",
@@ -27,16 +29,14 @@ def main(
         for run in (one, two)
     ]
     ndcg = [run["metrics"]["test"]["ndcg@20"] for run in (one, two)]
+    speedup, share = seconds[0] / seconds[1], ndcg[1] / ndcg[0]
     rows = [
-        [
-            "Seconds in steps",
-            *(f"{s:.0f}" for s in seconds),
-            f"{seconds[0] / seconds[1]:.2f}x",
-            "1.5x",
-        ],
-        ["NDCG@20 on test", *(f"{n:.4f}" for n in ndcg), f"{ndcg[1] / ndcg[0]:.1%}", "98%"],
+        ["Seconds in steps", *(f"{s:.0f}" for s in seconds), f"{speedup:.2f}x", f"{SPEEDUP}x"],
+        ["NDCG@20 on test", *(f"{n:.4f}" for n in ndcg), f"{share:.1%}", f"{NDCG_SHARE:.0%}"],
     ]
     print_table(data.name, ["Measure", "One process", "Two", "Two against one", "Floor"], rows)
+    if speedup < SPEEDUP or share < NDCG_SHARE:
+        raise SystemExit("Two processes are short of a floor.")
 
 
 if __name__ == "__main__":

@@ -5,21 +5,21 @@ parsing the same interactions file as text and doing nothing else.
 """
 
 import gzip
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import typer
 
+from benchmarks.processes import Cost, cost_of
+from benchmarks.runs import print_table
+from tests.support.cli import WHYREC
 from training.data.limits import MAX_BYTES
 
 _PARSE = (
     "import sys, polars; polars.read_csv(sys.argv[1] + '/interactions.csv', infer_schema=False)"
 )
-_CHECK = "from whyrec.cli import main; main()"
 _SPLIT = """
 import sys, pathlib, numpy
 from training.data.load import load_dataset
@@ -29,35 +29,40 @@ split_dataset(load_dataset(pathlib.Path(sys.argv[1]), ReadOptions()), numpy.rand
 """
 
 
-def _measure(name: str, *arguments: object, exit_code: int = 0) -> float:
-    started = time.perf_counter()
-    command = [sys.executable, "-c", *map(str, arguments)]
-    output = subprocess.DEVNULL
-    with subprocess.Popen(command, stdout=output, stderr=output if exit_code else None) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode != exit_code:
-        sys.exit(f"{name} ended with {process.returncode}, and not {exit_code}.")
-    seconds, cpu_seconds = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
-    gibibytes = usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
-    print(f"{name:<34}{seconds:6.1f} s {cpu_seconds:6.1f} CPU s {gibibytes:6.2f} GiB")
-    return cpu_seconds
+def _cost(*command: object, exit_code: int = 0) -> Cost:
+    errors = subprocess.DEVNULL if exit_code else None
+    cost = cost_of(command, stdout=subprocess.DEVNULL, stderr=errors)
+    if cost.exit_code != exit_code:
+        sys.exit(f"{command} ended with {cost.exit_code}, and not {exit_code}.")
+    return cost
 
 
 def main(rows: int = 10_000_000) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch) / "data"
-        generate = [sys.executable, "-m", "benchmarks.simulated", str(folder), f"--rows={rows}"]
-        subprocess.run(generate, check=True)
-        print(f"{rows:,} rows")
-        parse = _measure("Polars alone", _PARSE, folder)
-        check = _measure("whyrec check: read and index", _CHECK, "check", folder)
-        _measure("read, index and split", _SPLIT, folder)
-        print(f"Reading and indexing cost {check / parse:.1f}x the CPU time of parsing alone.")
-
-        oversized = Path(scratch) / "oversized.csv.gz"
+        folder, oversized = Path(scratch) / "data", Path(scratch) / "oversized.csv.gz"
+        _cost(sys.executable, "-m", "benchmarks.simulated", folder, f"--rows={rows}")
         oversized.write_bytes(gzip.compress(b"1,2\n" * 2**22) * (MAX_BYTES // 2**24 * 2))
-        _measure("refusing a file of twice the limit", _CHECK, "check", oversized, exit_code=1)
+        parsing = _cost(sys.executable, "-c", _PARSE, folder)
+        costs = {
+            "Polars alone": parsing,
+            "`whyrec check`: read and index": _cost(WHYREC, "check", folder),
+            "Read, index and split": _cost(sys.executable, "-c", _SPLIT, folder),
+            "Refuse a gzip of twice the limit": _cost(WHYREC, "check", oversized, exit_code=1),
+        }
+    print_table(
+        f"Reading {rows:,} rows",
+        ["Step", "Seconds", "CPU seconds", "Peak GiB", "CPU, times Polars's"],
+        [
+            [
+                name,
+                f"{cost.seconds:.1f}",
+                f"{cost.cpu_seconds:.1f}",
+                f"{cost.peak_bytes / 2**30:.2f}",
+                f"{cost.cpu_seconds / parsing.cpu_seconds:.1f}",
+            ]
+            for name, cost in costs.items()
+        ],
+    )
 
 
 if __name__ == "__main__":

@@ -21,14 +21,15 @@ from tests.support.cli import WHYREC
 from tests.support.server import Server, environment
 from whyrec.storage import versions
 
-ROWS = {
-    "Training, minutes": "30",
-    "Training, peak GiB": "8",
-    "Recall@20": "",
-    "Recall@20 of popularity": "",
-    "Start to first answer, seconds": "5",
-    "Serving under load, peak GiB": "2",
+LIMITS = {
+    "Training, minutes": 30,
+    "Training, peak GiB": 8,
+    "Recall@20": None,
+    "Recall@20 of popularity": None,
+    "Start to first answer, seconds": 5,
+    "Serving under load, peak GiB": 2,
 }
+MAX_GROWTH = 12
 
 
 def train(data: Path, artifacts: Path) -> tuple[float, float]:
@@ -75,14 +76,19 @@ def main(
 ) -> None:
     with TemporaryDirectory() as scratch:
         large, small = (measure((work or Path(scratch)) / str(n), n) for n in (rows, rows // 10))
+    figures = list(zip(LIMITS.items(), small, large, strict=True))
     print_table(
         "Scale, on simulated data",
         ["Measure", f"{rows // 10:,} rows", f"{rows:,} rows", "Growth", "Limit"],
         [
-            [name, f"{few:.3g}", f"{many:.3g}", f"{many / few:.1f}x" if limit else "", limit]
-            for (name, limit), few, many in zip(ROWS.items(), small, large, strict=True)
+            [name, f"{few:.3g}", f"{many:.3g}"]
+            + ([f"{many / few:.1f}x", str(limit)] if limit else ["", ""])
+            for (name, limit), few, many in figures
         ],
     )
+    for (name, limit), few, many in figures:
+        if limit and many > min(limit, MAX_GROWTH * few):
+            raise SystemExit(f"Past the limit, or grown over {MAX_GROWTH}-fold: {name}.")
 
 
 if __name__ == "__main__":
