@@ -15,7 +15,7 @@ from whyrec.items.catalogue import Catalogue
 from whyrec.lists.diversity import pooled_depth, varied_page
 from whyrec.lists.eligibility import filtered, on_offer
 from whyrec.lists.options import ListOptions
-from whyrec.score.ranking import SCORES_PER_BATCH, Ranked, rounding_margin, top_k
+from whyrec.score.ranking import SCORES_PER_BATCH, Ranked, rounding_margin
 from whyrec.search.candidates import Seeker, candidates
 from whyrec.search.report import DEEP
 
@@ -148,7 +148,7 @@ def _joined(first: Ranked, second: Ranked) -> Ranked:
 
 def _near_best(scores: Floats, count: int) -> Ints:
     """The items that may be among the best once rounding, which varies by batch, is taken out."""
-    best = top_k(scores, count)
-    if len(best.items) < count:
-        return best.items
-    return np.flatnonzero(scores >= best.scores[-1] - rounding_margin(best.scores))
+    first = max(len(scores) - count, 0)
+    best = np.partition(scores, first)[first:]
+    best = best[best > -np.inf]
+    return np.flatnonzero(scores >= best.min(initial=np.inf) - rounding_margin(best))
