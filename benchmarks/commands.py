@@ -27,10 +27,11 @@ HEADER = ["Command", "Median, s", "Slowest, s", "Peak MiB", "A second", "Times t
 
 def _costs(command: Sequence[object]) -> list[Cost]:
     costs: list[Cost] = []
+    env = environment({"PYTHONDONTWRITEBYTECODE": ""})  # An installed package has its bytecode.
     while len(costs) < MAX_RUNS and sum(cost.seconds for cost in costs) < ENOUGH_SECONDS:
         with TemporaryDirectory() as folder, (Path(folder) / "log").open("w+") as log:
             streams = {"stdout": subprocess.DEVNULL, "stderr": log}
-            costs.append(cost_of(command, env=environment(), cwd=folder, **streams))
+            costs.append(cost_of(command, env=env, cwd=folder, **streams))
             if costs[-1].exit_code:
                 raise SystemExit(f"{command} failed:\n{Path(log.name).read_text()[-1500:]}")
     return costs
