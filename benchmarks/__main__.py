@@ -40,7 +40,7 @@ def _arguments(name: str, work: Path) -> list[object]:
         case "quality" | "distributed":
             return [name, "--work", work]
         case "training":
-            cases = ",".join(speed.case for speed in SPEEDS)
+            cases = ",".join([*(speed.case for speed in SPEEDS), "amazon-book"])
             return ["quality", "--work", work, "--seeds", 1, "--only", cases]
         case "ablations" | "scale":
             return [name, "--work", work / name]

@@ -7,5 +7,5 @@ transformers: [../../job-from-cronjob]
 
 # Set newName to where you pushed each image.
 images:
-  - {name: whyrec-serving, newName: whyrec-serving, newTag: 0.1.0}
-  - {name: whyrec-training, newName: whyrec-training, newTag: 0.1.0}
+  - {name: whyrec-serving, newName: whyrec-serving, newTag: 0.2.0}
+  - {name: whyrec-training, newName: whyrec-training, newTag: 0.2.0}
