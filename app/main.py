@@ -79,6 +79,5 @@ def start_worker(
     """Set up a process that does nothing but serve, and return its application."""
     configure_logs()
     sys.setswitchinterval(0.0005)  # How long a thread's long work may hold up the event loop.
-    gc.freeze()  # Full collections then skip the imported modules, and pause for far less.
     gc.set_threshold(10_000)
     return create_app(artifacts, settings, is_local=is_local, on_start=on_start)

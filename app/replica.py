@@ -1,15 +1,14 @@
 """Keeps one worker in step with the artifacts folder and the live store."""
 
 import asyncio
-import gc
 import sys
 import time
-import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
 from app import metrics
+from app.heap import Heap
 from app.link import Link
 from app.logs import log
 from app.settings import Settings
@@ -36,7 +35,7 @@ class Replica:
         self.link = Link(artifacts, settings)
         self.templates = load_templates(settings.templates)
         self.mirror = Mirror()
-        self._artifacts = artifacts
+        self._artifacts, self._heap = artifacts, Heap()
         self._snapshot: Snapshot | None = None
         self._has_mirror = False
         self._hindrance = "The model is loading."
@@ -66,6 +65,7 @@ class Replica:
             await asyncio.wait(tasks)
             await asyncio.get_running_loop().shutdown_default_executor()
             await self.link.close()
+            self._heap.close()
 
     async def catch_up(self, changed: int) -> None:
         """Apply the store's changes up to a stamp."""
@@ -125,7 +125,7 @@ class Replica:
             if self._snapshot:
                 metrics.MODEL.labels(self._snapshot.version).set(0)
                 loop = asyncio.get_running_loop()
-                loop.call_later(1, loop.run_in_executor, None, _release, [self._snapshot])
+                loop.call_later(1, loop.run_in_executor, None, self._heap.release, [self._snapshot])
             self._snapshot = fresh
         metrics.MODEL.labels(version).set(1)
         log.info("model_loaded", bundle_version=version)
@@ -139,7 +139,9 @@ class Replica:
                 bundle = Bundle(versions.version_folder(self._artifacts, version))
                 if bundle.version != version:
                     raise BundleError(f"Its folder holds version {bundle.version}.")
-                return Snapshot.first(bundle, self.mirror, self.templates)
+                snapshot = Snapshot.first(bundle, self.mirror, self.templates)
+            self._heap.settle()
+            return snapshot
         finally:
             sys.setswitchinterval(usual)
 
@@ -171,10 +173,3 @@ class Replica:
                 event = "no_new_model" if isinstance(error, BundleError) else "sync_failed"
                 log.error(event, cause=str(error), exc_info=not isinstance(error, WhyrecError))
             self._causes[chore.__name__] = self._hindrance = str(error)
-
-
-def _release(replaced: list[Snapshot]) -> None:
-    """Drop the last hold on a model. Unmapping its files would stall the event loop."""
-    bundle = weakref.ref(replaced.pop().bundle)
-    if bundle() is not None:
-        gc.collect()  # Serving seldom prompts a collection, so a cycle would keep them mapped.

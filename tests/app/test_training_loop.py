@@ -153,11 +153,15 @@ def test_a_switch_gives_no_old_answer_and_a_damaged_model_is_refused(artifacts, 
 
 
 @pytest.mark.parametrize("store_settings", [{}])
-def test_a_replaced_model_is_freed(artifacts, monkeypatch):
+@pytest.mark.parametrize("is_in_a_cycle", [False, True])
+def test_a_replaced_model_is_freed_and_collections_skip_the_served_one(
+    artifacts, monkeypatch, is_in_a_cycle
+):
     loaded = weakref.WeakSet()
 
     def load(folder):
         loaded.add(bundle := Bundle(folder))
+        bundle.itself = bundle if is_in_a_cycle else None
         return bundle
 
     monkeypatch.setattr(replica, "Bundle", load)
@@ -169,6 +173,7 @@ def test_a_replaced_model_is_freed(artifacts, monkeypatch):
                 ok(http.get("/items?q=film"))
                 serving(http, make_shop(artifacts, seed).version)
             eventually(lambda: len(loaded) == 1, 5)
+            eventually(lambda: set(map(id, loaded)).isdisjoint(map(id, gc.get_objects())), 5)
     finally:
         gc.enable()
 
