@@ -5,7 +5,6 @@ command runs nine times, or until it has taken five seconds in all. The baseline
 and importing NumPy, which no command that reads a model can beat.
 """
 
-import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -29,11 +28,8 @@ def _costs(command: Sequence[object]) -> list[Cost]:
     costs: list[Cost] = []
     env = environment({"PYTHONDONTWRITEBYTECODE": ""})  # An installed package has its bytecode.
     while len(costs) < MAX_RUNS and sum(cost.seconds for cost in costs) < ENOUGH_SECONDS:
-        with TemporaryDirectory() as folder, (Path(folder) / "log").open("w+") as log:
-            streams = {"stdout": subprocess.DEVNULL, "stderr": log}
-            costs.append(cost_of(command, env=env, cwd=folder, **streams))
-            if costs[-1].exit_code:
-                raise SystemExit(f"{command} failed:\n{Path(log.name).read_text()[-1500:]}")
+        with TemporaryDirectory() as folder:
+            costs.append(cost_of(command, env=env, cwd=folder))
     return costs
 
 

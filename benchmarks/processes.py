@@ -21,7 +21,6 @@ with open(sys.argv[1], "w") as file:
 
 
 class Cost(NamedTuple):
-    exit_code: int
     seconds: float
     cpu_seconds: float
     """User plus system, children included."""
@@ -29,10 +28,21 @@ class Cost(NamedTuple):
     """Of the largest process."""
 
 
-def cost_of(command: Sequence[object], **options: Any) -> Cost:
-    """`command` starts with a program's full path. `options` go to `subprocess.run`."""
+def cost_of(
+    command: Sequence[object], *, exit_code: int = 0, log: Path | None = None, **options: Any
+) -> Cost:
+    """`command` starts with a program's full path. Any other exit code ends the benchmark.
+
+    `log` keeps its error stream, and `options` go to `subprocess.run`.
+    """
     with TemporaryDirectory() as scratch:
-        result = Path(scratch) / "cost"
+        result, log = Path(scratch) / "cost", log or Path(scratch) / "log"
         launcher = [sys.executable, "-S", "-c", _LAUNCHER, result]
-        subprocess.run([*launcher, *map(str, command)], check=True, **options)
-        return Cost(*json.loads(result.read_text()))
+        options.setdefault("stdout", subprocess.DEVNULL)
+        with log.open("w") as errors:
+            subprocess.run([*launcher, *map(str, command)], check=True, stderr=errors, **options)
+        ended, *figures = json.loads(result.read_text())
+        if ended != exit_code:
+            tail = log.read_text()[-1500:]
+            raise SystemExit(f"{command} ended with {ended}, and not {exit_code}:\n{tail}")
+        return Cost(*figures)

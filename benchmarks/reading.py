@@ -5,14 +5,13 @@ parsing the same interactions file as text and doing nothing else.
 """
 
 import gzip
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import typer
 
-from benchmarks.processes import Cost, cost_of
+from benchmarks.processes import cost_of
 from benchmarks.runs import print_table
 from tests.support.cli import WHYREC
 from training.data.limits import MAX_BYTES
@@ -29,25 +28,17 @@ split_dataset(load_dataset(pathlib.Path(sys.argv[1]), ReadOptions()), numpy.rand
 """
 
 
-def _cost(*command: object, exit_code: int = 0) -> Cost:
-    errors = subprocess.DEVNULL if exit_code else None
-    cost = cost_of(command, stdout=subprocess.DEVNULL, stderr=errors)
-    if cost.exit_code != exit_code:
-        sys.exit(f"{command} ended with {cost.exit_code}, and not {exit_code}.")
-    return cost
-
-
 def main(rows: int = 10_000_000) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder, oversized = Path(scratch) / "data", Path(scratch) / "oversized.csv.gz"
-        _cost(sys.executable, "-m", "benchmarks.simulated", folder, f"--rows={rows}")
+        cost_of([sys.executable, "-m", "benchmarks.simulated", folder, f"--rows={rows}"])
         oversized.write_bytes(gzip.compress(b"1,2\n" * 2**22) * (MAX_BYTES // 2**24 * 2))
-        parsing = _cost(sys.executable, "-c", _PARSE, folder)
+        parsing = cost_of([sys.executable, "-c", _PARSE, folder])
         costs = {
             "Polars alone": parsing,
-            "`whyrec check`: read and index": _cost(WHYREC, "check", folder),
-            "Read, index and split": _cost(sys.executable, "-c", _SPLIT, folder),
-            "Refuse a gzip of twice the limit": _cost(WHYREC, "check", oversized, exit_code=1),
+            "`whyrec check`: read and index": cost_of([WHYREC, "check", folder]),
+            "Read, index and split": cost_of([sys.executable, "-c", _SPLIT, folder]),
+            "Refuse a gzip of twice the limit": cost_of([WHYREC, "check", oversized], exit_code=1),
         }
     print_table(
         f"Reading {rows:,} rows",

@@ -42,7 +42,7 @@ class Run:
 
     def _measure(self) -> dict[str, Any]:
         options = ["--out", self.artifacts, "--seed", self.seed, "--device", "cpu", "--force"]
-        _, _, cpu_seconds, peak_bytes = self._whyrec("train", *options, *self.flags)
+        _, cpu_seconds, peak_bytes = self._whyrec("train", *options, *self.flags)
         bundle = versions.open_current(self.artifacts)
         result = {
             "flags": self.flags,
@@ -58,17 +58,13 @@ class Run:
         return result
 
     def _whyrec(self, command: str, *arguments: object) -> Cost:
-        log = self.folder / f"{command}.log"
-        with (self.folder / f"{command}.out").open("w") as out, log.open("w") as errors:
-            cost = cost_of(
+        with (self.folder / f"{command}.out").open("w") as out:
+            return cost_of(
                 [*self._launcher(), WHYREC, command, self.data, *arguments],
+                log=self.folder / f"{command}.log",
                 stdout=out,
-                stderr=errors,
                 env=environment(dict.fromkeys(THREAD_LIMITS, "1")),
             )
-        if cost.exit_code:
-            raise SystemExit(f"whyrec {command} failed; {log} ends:\n{log.read_text()[-1500:]}")
-        return cost
 
     def _launcher(self) -> list[str]:
         if self.n_processes == 1:
