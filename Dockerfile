@@ -36,7 +36,7 @@ RUN python requirements.py train > requirements.txt \
 
 FROM serving-packages AS code
 COPY README.md ./
-COPY whyrec whyrec
+COPY src src
 COPY training training
 COPY app app
 RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheels . \

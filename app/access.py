@@ -6,7 +6,7 @@ from hmac import compare_digest
 from fastapi import HTTPException, Request
 from starlette.types import Scope
 
-from app.settings import Settings
+from whyrec.app.settings import Settings
 
 PROBES = ("/health/live", "/health/ready")
 PAGES = ("/", "/docs", "/openapi.json")

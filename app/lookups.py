@@ -6,9 +6,9 @@ from itertools import islice
 
 import numpy as np
 
-from app.reads import Subject, with_remarks
-from app.snapshot import Snapshot
-from app.writes import feedback_types
+from whyrec.app.reads import Subject, with_remarks
+from whyrec.app.snapshot import Snapshot
+from whyrec.app.writes import feedback_types
 from whyrec.feedback import Kind
 from whyrec.lists.answers import Json
 from whyrec.lists.click import click_probabilities, is_relative

@@ -11,14 +11,14 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from app import explorer, problems, routes
-from app.access import Access
-from app.gate import Gate
-from app.logs import AccessLog, configure_logs
-from app.reads import Reads
-from app.replica import Replica
-from app.schemas import MAX_BODY_BYTES
-from app.settings import Settings
+from whyrec.app import explorer, problems, routes
+from whyrec.app.access import Access
+from whyrec.app.logs import AccessLog, configure_logs
+from whyrec.app.middleware import RequestMiddleware
+from whyrec.app.reads import Reads
+from whyrec.app.replica import Replica
+from whyrec.app.schemas import MAX_BODY_BYTES
+from whyrec.app.settings import Settings
 
 
 def create_app(
@@ -27,7 +27,7 @@ def create_app(
     *,
     is_local: bool = True,
     on_start: Callable[[], None] | None = None,
-) -> Gate:
+) -> RequestMiddleware:
     replica = Replica(artifacts, settings)
     reads, access_log = Reads(replica, settings), AccessLog()
 
@@ -63,7 +63,7 @@ def create_app(
     api.state.service = replica
     _describe_key(api.openapi())
     access = Access(settings, is_local=is_local)
-    return Gate(api, reads, access, access_log if settings.access_log else None)
+    return RequestMiddleware(api, reads, access, access_log if settings.access_log else None)
 
 
 def _describe_key(document: dict[str, Any]) -> None:
@@ -75,7 +75,7 @@ def _describe_key(document: dict[str, Any]) -> None:
 
 def start_worker(
     artifacts: Path, settings: Settings, is_local: bool, on_start: Callable[[], None] | None
-) -> Gate:
+) -> RequestMiddleware:
     """Set up a process that does nothing but serve, and return its application."""
     configure_logs()
     sys.setswitchinterval(0.0005)  # How long a thread's long work may hold up the event loop.

@@ -7,8 +7,8 @@ from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from app.replica import NotReadyError
-from app.schemas import MAX_BODY_BYTES
+from whyrec.app.replica import NotReadyError
+from whyrec.app.schemas import MAX_BODY_BYTES
 from whyrec.errors import RequestError, StoreError, UnknownItemError
 
 STATUSES: dict[type[Exception], int] = {

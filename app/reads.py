@@ -16,13 +16,13 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import orjson
 from xxhash import xxh3_128_hexdigest
 
-from app import metrics
-from app.batching import Batcher
-from app.link import Sight
-from app.replica import Replica
-from app.schemas import ExplainQuery, ListQuery, Visit, VisitExplanation, VisitList
-from app.settings import Settings
-from app.snapshot import Snapshot
+from whyrec.app import metrics
+from whyrec.app.batching import Batcher
+from whyrec.app.replica import Replica
+from whyrec.app.schemas import ExplainQuery, ListQuery, Visit, VisitExplanation, VisitList
+from whyrec.app.settings import Settings
+from whyrec.app.snapshot import Snapshot
+from whyrec.app.store_client import LookupResult
 from whyrec.explain import Question
 from whyrec.history import History
 from whyrec.lists.answers import Json, list_answer
@@ -53,7 +53,7 @@ class Subject(NamedTuple):
 class Reads:
     def __init__(self, replica: Replica, settings: Settings) -> None:
         self.replica = replica
-        self._link = replica.link
+        self._link = replica.store_client
         self._is_caching = settings.cache_seconds > 0
         wording = settings.templates.read_bytes() if settings.templates else b""
         self._edition = xxh3_128_hexdigest(version("whyrec").encode() + wording)[:8]
@@ -84,7 +84,7 @@ class Reads:
     async def explain_visitor(self, visit: VisitExplanation) -> bytes:
         return await self._explanation(await self._visitor(visit), (visit.item, visit.paths))
 
-    async def look(self, slot: Slot | None = None) -> tuple[Snapshot, Sight | None]:
+    async def look(self, slot: Slot | None = None) -> tuple[Snapshot, LookupResult | None]:
         """The snapshot to answer from, and what the store says, unless it is down."""
         sight = await self._link.look(slot)
         if sight is None:
@@ -123,7 +123,7 @@ class Reads:
             self._link.remember(slot, key + body)
         return body
 
-    async def _user(self, user: str, snapshot: Snapshot, sight: Sight | None) -> Subject:
+    async def _user(self, user: str, snapshot: Snapshot, sight: LookupResult | None) -> Subject:
         events, degraded = sight.events if sight else None, sight is None
         is_archived = sight and sight.trimmed > snapshot.position.run
         if is_archived or (sight and sight.revision and events is None):
@@ -152,7 +152,7 @@ class Reads:
             return await self.in_thread(_render_list, subject, query)
         ranked = None
         if subject.is_as_trained and history.user_index is not None:
-            ranked = snapshot.recommender.stored(history.user_index, options)
+            ranked = snapshot.recommender.precomputed(history.user_index, options)
         if ranked is None:
             if len(history) > LONG_HISTORY or options.filters:
                 return await self.in_thread(_render_list, subject, query)

@@ -7,16 +7,16 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
-from app import metrics
-from app.heap import Heap
-from app.link import Link
-from app.logs import log
-from app.settings import Settings
-from app.snapshot import Snapshot
+from whyrec.app import metrics
+from whyrec.app.heap import Heap
+from whyrec.app.logs import log
+from whyrec.app.pacing import gently
+from whyrec.app.settings import Settings
+from whyrec.app.snapshot import Snapshot
+from whyrec.app.store_client import StoreClient
 from whyrec.errors import BundleError, StoreError, WhyrecError
 from whyrec.explain import load_templates
 from whyrec.live.mirror import Mirror
-from whyrec.pacing import gently
 from whyrec.storage import versions
 from whyrec.storage.bundle import Bundle
 
@@ -32,7 +32,7 @@ class NotReadyError(WhyrecError):
 
 class Replica:
     def __init__(self, artifacts: Path, settings: Settings) -> None:
-        self.link = Link(artifacts, settings)
+        self.store_client = StoreClient(artifacts, settings)
         self.templates = load_templates(settings.templates)
         self.mirror = Mirror()
         self._artifacts, self._heap = artifacts, Heap()
@@ -48,7 +48,9 @@ class Replica:
     @property
     def snapshot(self) -> Snapshot:
         if self._snapshot is None:
-            raise NotReadyError(f"The service is not ready. {self.link.outage or self._hindrance}")
+            raise NotReadyError(
+                f"The service is not ready. {self.store_client.outage or self._hindrance}"
+            )
         return self._snapshot
 
     @asynccontextmanager
@@ -64,7 +66,7 @@ class Replica:
                 task.cancel()
             await asyncio.wait(tasks)
             await asyncio.get_running_loop().shutdown_default_executor()
-            await self.link.close()
+            await self.store_client.close()
             self._heap.close()
 
     async def catch_up(self, changed: int) -> None:
@@ -92,11 +94,11 @@ class Replica:
     def _fetch(self) -> Mirror:
         mirror = self.mirror
         if not self._has_mirror:  # The archive keeps users deleted even if the store was lost.
-            mirror = Mirror(deletions=self.link.archive.deletions())
-        return mirror.updated(self.link.store.changes(mirror.stamp))
+            mirror = Mirror(deletions=self.store_client.archive.deletions())
+        return mirror.updated(self.store_client.store.changes(mirror.stamp))
 
     async def _follow_store(self) -> None:
-        if glance := await self.link.probe(None):
+        if glance := await self.store_client.probe(None):
             if not self._has_mirror:
                 await self.catch_up(glance.changed)
             elif self._snapshot and self._snapshot.changed < glance.changed:
@@ -148,8 +150,11 @@ class Replica:
     async def _trim_store(self) -> None:
         """Drop the events that the served model has learned, in steps that leave room to serve."""
         snapshot = self._snapshot
-        if snapshot and snapshot.version != self._trimmed_for and not self.link.outage:
-            steps, n_users = self.link.archive.trim(self.link.store, snapshot.position.run), 0
+        if snapshot and snapshot.version != self._trimmed_for and not self.store_client.outage:
+            steps, n_users = (
+                self.store_client.archive.trim(self.store_client.store, snapshot.position.run),
+                0,
+            )
             while (done := await asyncio.to_thread(next, steps, None)) is not None:
                 n_users += done
                 await asyncio.sleep(0.02)

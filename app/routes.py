@@ -8,10 +8,10 @@ from fastapi import APIRouter, Body, Depends, Path, Query, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from app import lookups, metrics, responses, schemas, writes
-from app.access import require_admin
-from app.reads import Reads
-from app.replica import Replica
+from whyrec.app import lookups, metrics, responses, schemas, writes
+from whyrec.app.access import require_admin
+from whyrec.app.reads import Reads
+from whyrec.app.replica import Replica
 from whyrec.lists.answers import Json, audience_answer, similar_answer
 
 User = Annotated[schemas.PathId, Path(description="Percent-encoded.", examples=["1"])]
@@ -176,7 +176,9 @@ def operations_routes(replica: Replica) -> APIRouter:
     )
     async def ready() -> Response:
         """A model is loaded and deletions are known. A later outage of the store keeps it ready."""
-        return _json({"status": "degraded" if replica.snapshot and replica.link.outage else "ok"})
+        return _json(
+            {"status": "degraded" if replica.snapshot and replica.store_client.outage else "ok"}
+        )
 
     @router.get("/metrics", response_class=PlainTextResponse, responses=_problems(401, 403))
     async def prometheus_metrics() -> Response:

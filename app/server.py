@@ -15,10 +15,10 @@ from typing import Any
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
-from app.logs import configure_logs, log
-from app.protocol import CorkedProtocol
-from app.settings import Settings
 from whyrec import remote
+from whyrec.app.logs import configure_logs, log
+from whyrec.app.protocol import CorkedProtocol
+from whyrec.app.settings import Settings
 from whyrec.errors import SettingsError
 from whyrec.live.sqlite_store import FILE
 
@@ -91,7 +91,7 @@ def serve(
 
 
 def _worker(*arguments: Any) -> Any:
-    from app.main import start_worker
+    from whyrec.app.main import start_worker
 
     return start_worker(*arguments)
 

@@ -10,8 +10,8 @@ from urllib.parse import parse_qsl
 
 from pydantic import TypeAdapter, ValidationError
 
-from app.reads import Reads
-from app.schemas import ExplainQuery, ListQuery, PathId, VisitExplanation, VisitList
+from whyrec.app.reads import Reads
+from whyrec.app.schemas import ExplainQuery, ListQuery, PathId, VisitExplanation, VisitList
 
 MAX_SHORT_BYTES = 2**14
 REPEATABLE = ("exclude", "filter")

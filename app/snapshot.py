@@ -45,6 +45,6 @@ class Snapshot:
         snapshot.catalogue.search_titles("", 1)
         click_probabilities(bundle, snapshot.catalogue.scorer, history, np.array([last]))
         vectors = bundle.scorer.vectors
-        for table in (vectors.keys, vectors.history):
+        for table in (vectors.item_embeddings, vectors.history):
             table.ravel()[:: PAGESIZE // table.itemsize].max()  # Maps every page.
         return snapshot

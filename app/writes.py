@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Sequence
 
-from app import metrics
-from app.logs import log
-from app.replica import Replica
-from app.schemas import Feedback
+from whyrec.app import metrics
+from whyrec.app.logs import log
+from whyrec.app.replica import Replica
+from whyrec.app.schemas import Feedback
 from whyrec.errors import RequestError, StoreError
 from whyrec.feedback import EVENT_MEANINGS
 from whyrec.items.catalogue import ItemEdit
@@ -38,7 +38,7 @@ async def record_feedback(replica: Replica, batch: Sequence[Feedback]) -> Json:
         if type_ != IGNORE:
             events.append(Event(given.user, given.item, type_, given.seconds, given.id))
     if events:
-        await replica.link.append(events)
+        await replica.store_client.append(events)
     metrics.EVENTS.inc(len(batch))
     items = dict.fromkeys(event.item for event in events)
     new_items = [item for item in items if snapshot.catalogue.index(item) is None]
@@ -47,7 +47,7 @@ async def record_feedback(replica: Replica, batch: Sequence[Feedback]) -> Json:
 
 async def edit_items(replica: Replica, edits: Sequence[tuple[str, ItemEdit | None]]) -> Json:
     """None withdraws an item's edits."""
-    catalogue, link = replica.snapshot.catalogue, replica.link
+    catalogue, link = replica.snapshot.catalogue, replica.store_client
     if edits:
         stamp = await link.write(lambda: link.store.change(edit_changes(edits)))
         await replica.catch_up(stamp)
@@ -57,7 +57,7 @@ async def edit_items(replica: Replica, edits: Sequence[tuple[str, ItemEdit | Non
 
 async def delete_user(replica: Replica, user: str) -> Json:
     """The deletion's stamp masks the user at once. The purges then only erase what is masked."""
-    link = replica.link
+    link = replica.store_client
     stamp = await link.write(lambda: link.store.change(deletion_change(user)))
     await link.write(lambda: link.store.drop_events({user: stamp}))
     await replica.catch_up(stamp)

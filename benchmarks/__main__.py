@@ -16,7 +16,7 @@ import typer
 
 from benchmarks.quality import SPEEDS
 from benchmarks.runs import DATA, Run
-from training.sample import write_sample
+from whyrec.training.sample import write_sample
 
 SPEED = ["training", "distributed", "reading", "scale", "serving", "routes", "commands"]
 EVERYTHING = ["quality", "ablations", "explanations", *SPEED[1:]]

@@ -23,20 +23,21 @@ import torch
 import typer
 
 from benchmarks.runs import DATA, figures_text, print_table
-from training.comparisons.without import without_graph, without_negatives
-from training.data.load import load_dataset
-from training.data.options import ReadOptions
-from training.data.split import split_for_training
-from training.evaluation.panel import Panel
-from training.fitting.fitted import Fitted, fit_task
-from training.learning.team import Team
-from training.learning.trainer import Trained, Trainer
-from training.progress import console
-from training.recipes import merged, resolve_settings
-from training.report.alone import block_alone
-from training.report.figures import Estimate
-from training.settings import ModelName, ModelSettings, Settings
-from training.tensors.task import Task
+from whyrec.training.comparisons.without import without_graph, without_negatives
+from whyrec.training.data.load import load_dataset
+from whyrec.training.data.options import ReadOptions
+from whyrec.training.data.split import split_for_training
+from whyrec.training.evaluation.users import EvaluationUsers
+from whyrec.training.fitting.fitted import Fitted, fit_task
+from whyrec.training.learning.process_group import ProcessGroup
+from whyrec.training.learning.trainer import Trained, Trainer
+from whyrec.training.model_settings import ModelName, ModelSettings
+from whyrec.training.progress import console
+from whyrec.training.recipes import merged, resolve_settings
+from whyrec.training.report.alone import block_alone
+from whyrec.training.report.figures import Estimate
+from whyrec.training.settings import Settings
+from whyrec.training.tensors.task import Task
 
 DATA_SETS = "lastfm,amazon-music,movielens-split"
 MODELS = ("kgat", "ripple", "sigformer")
@@ -117,7 +118,7 @@ class KeepingTrainer(Trainer):
     """Gives back a model that the first fit trained, when it is asked for the same again."""
 
     def __init__(self, seed: int) -> None:
-        super().__init__(Team(torch.device("cpu")), seed)
+        super().__init__(ProcessGroup(torch.device("cpu")), seed)
         self.is_keeping = True
         self._kept: dict[object, tuple[Trained, torch.Tensor]] = {}
 
@@ -172,10 +173,10 @@ class Bench:
             fitted = fit_task(task, Settings.model_validate(settings), trainer)
         valid, known = fitted.task.valid, fitted.task.inventory
         assert valid is not None
-        panel = Panel.of(valid, known.n_users, known.hidden).first(MOST_USERS)
-        outcomes = {"blend": panel.judge(fitted.scorer)}
+        panel = EvaluationUsers.of(valid, known.n_users, known.hidden).first(MOST_USERS)
+        outcomes = {"blend": panel.evaluate(fitted.scorer)}
         if row.block:
-            outcomes["alone"] = panel.judge(block_alone(fitted, row.block))
+            outcomes["alone"] = panel.evaluate(block_alone(fitted, row.block))
         return {
             name: [outcome.per_user(measure).tolist() for measure in ("recall", "ndcg")]
             for name, outcome in outcomes.items()

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from training.data.load import load_dataset
-from training.data.options import ReadOptions
-from training.dataset import Holdout
-from training.evaluation.metrics import K, recall
-from training.evaluation.panel import Panel
 from whyrec.storage import versions
 from whyrec.storage.graph import FactGraph
+from whyrec.training.data.load import load_dataset
+from whyrec.training.data.options import ReadOptions
+from whyrec.training.dataset import Holdout
+from whyrec.training.evaluation.metrics import K, recall
+from whyrec.training.evaluation.users import EvaluationUsers
 
 HIDDEN_SHARE = 0.1
 
@@ -45,8 +45,8 @@ def new_item_recalls(folder: Path, artifacts: Path, seed: int) -> tuple[float, f
     known, rows, test = dataset.inventory, dataset.rows, dataset.test
     assert test is not None
     is_new = np.isin(known.item_ids, _new_ids(folder, seed))
-    panel = Panel.of(Holdout(rows, test), known.n_users, ~is_new)
-    ours = panel.judge(versions.open_current(artifacts).scorer)
+    panel = EvaluationUsers.of(Holdout(rows, test), known.n_users, ~is_new)
+    ours = panel.evaluate(versions.open_current(artifacts).scorer)
 
     liked, wanted = (
         sparse.csr_array(

@@ -14,16 +14,16 @@ import typer
 from benchmarks.processes import cost_of
 from benchmarks.runs import print_table
 from tests.support.cli import WHYREC
-from training.data.limits import MAX_BYTES
+from whyrec.training.data.limits import MAX_BYTES
 
 _PARSE = (
     "import sys, polars; polars.read_csv(sys.argv[1] + '/interactions.csv', infer_schema=False)"
 )
 _SPLIT = """
 import sys, pathlib, numpy
-from training.data.load import load_dataset
-from training.data.options import ReadOptions
-from training.data.split import split_dataset
+from whyrec.training.data.load import load_dataset
+from whyrec.training.data.options import ReadOptions
+from whyrec.training.data.split import split_dataset
 split_dataset(load_dataset(pathlib.Path(sys.argv[1]), ReadOptions()), numpy.random.default_rng(0))
 """
 

@@ -25,8 +25,8 @@ import httpx
 from tests.support.redis import RedisServer
 from tests.support.server import Server, eventually
 from tests.support.shop import ITEMS, USERS, history, make_shop, ok
-from training.live import read_live
 from whyrec.storage.versions import current_version, switch_to
+from whyrec.training.live import read_live
 
 N_SWITCHES = 10
 MAX_GROWTH_MIB = 10

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.cli import whyrec
-from training.sample import write_sample
+from whyrec.training.sample import write_sample
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.server import Server
-from training.settings import Settings
+from whyrec.training.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

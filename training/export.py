@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from training.dataset import Interactions, Inventory
 from whyrec.arrays import offsets_of
 from whyrec.errors import TrainingError
 from whyrec.history import Likers
 from whyrec.items.filters import Numbers
 from whyrec.storage.bundle import Listing, write_part, write_texts
 from whyrec.storage.manifest import Manifest, write_manifest
+from whyrec.training.dataset import Interactions, Inventory
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance

@@ -3,13 +3,13 @@
 from contextlib import closing
 from pathlib import Path
 
-from training.data.live_rows import ItemEdit, LiveEvent, LiveRows, Undo
 from whyrec.feedback import EVENT_MEANINGS
 from whyrec.live.archive import Archive, Position
 from whyrec.live.merge import UNDO
 from whyrec.live.mirror import Mirror
 from whyrec.live.opening import open_store
 from whyrec.live.store import STAMPS_PER_SECOND
+from whyrec.training.data.live_rows import ItemEdit, LiveEvent, LiveRows, Undo
 
 
 def read_live(artifacts: Path, *, collect: bool = True) -> tuple[LiveRows, dict[str, int]]:

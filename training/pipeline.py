@@ -6,31 +6,26 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING
 
-from training.data.load import load_dataset
-from training.data.options import ReadOptions
-from training.data.split import split_for_training
-from training.data.summary import Summary
-from training.dataset import Split
-from training.export import add_indices, write_bundle
-from training.fitting.assembly import fact_regression
-from training.fitting.calibration import calibrate
-from training.fitting.fitted import Fitted, fit_task, refit
-from training.learning.checkpoints import clear_checkpoints
-from training.learning.team import join_team, pick_device
-from training.learning.trainer import Trainer
-from training.live import read_live
-from training.progress import say
-from training.report.assessment import assess
-from training.report.inputs import describe_inputs
-from training.settings import Settings
-from training.tensors.task import Task
 from whyrec.storage import versions
 from whyrec.storage.manifest import Manifest
-
-if TYPE_CHECKING:
-    from _typeshed import DataclassInstance
+from whyrec.training.data.load import load_dataset
+from whyrec.training.data.options import ReadOptions
+from whyrec.training.data.split import split_for_training
+from whyrec.training.data.summary import Summary
+from whyrec.training.dataset import Split
+from whyrec.training.export import add_indices, write_bundle
+from whyrec.training.fitting.calibration import calibrate
+from whyrec.training.fitting.fitted import Fitted, fit_task, refit
+from whyrec.training.learning.checkpoints import clear_checkpoints
+from whyrec.training.learning.process_group import join_process_group, pick_device
+from whyrec.training.learning.trainer import Trainer
+from whyrec.training.live import read_live
+from whyrec.training.progress import say
+from whyrec.training.report.assessment import assess
+from whyrec.training.report.inputs import describe_inputs
+from whyrec.training.settings import Settings
+from whyrec.training.tensors.task import Task
 
 
 @dataclass(frozen=True)
@@ -74,13 +69,13 @@ def run_training(job: Job, settings: Settings) -> Manifest | None:
 def _fit_and_stage(
     job: Job, settings: Settings, staging: ExitStack
 ) -> tuple[Path, Manifest] | None:
-    with join_team(pick_device(job.device)) as team:
-        trainer = Trainer(team, job.seed, job.artifacts, settings.checkpoint_seconds)
-        if not team.leads:
+    with join_process_group(pick_device(job.device)) as group:
+        trainer = Trainer(group, job.seed, job.artifacts, settings.checkpoint_seconds)
+        if not group.is_leader:
             trainer.follow()
             return None
         fit = _fit(job, settings, trainer)
-        trainer.dismiss()
+        trainer.shut_down()
     return _stage(job, fit, staging)
 
 
@@ -91,14 +86,14 @@ def _fit(job: Job, settings: Settings, trainer: Trainer) -> _Fit:
     split = split_for_training(dataset, job.reading, job.seed)
     job.artifacts.mkdir(parents=True, exist_ok=True)
     TemporaryFile(dir=job.artifacts).close()  # A read-only folder fails now, not at the end.
-    team = trainer.team
+    group = trainer.group
     notes = [split.method, *describe_inputs(split.train, dataset.inventory, settings)]
-    say("\n".join([*notes, f"Training on {team.device}."]))
-    served = judged = fit_task(Task.of(dataset, split, team.device), settings, trainer)
+    say("\n".join([*notes, f"Training on {group.device}."]))
+    served = judged = fit_task(Task.of(dataset, split, group.device), settings, trainer)
     if split.refit is not None and split.valid is not None:
         say("Fitting again on every row, with the chosen settings.")
         served = refit(judged, replace(judged.task, rows=split.refit, valid=None), trainer)
-    return _Fit(dataset.summary, live_position, split, notes, judged, served, team.size)
+    return _Fit(dataset.summary, live_position, split, notes, judged, served, group.size)
 
 
 def _stage(job: Job, fit: _Fit, staging: ExitStack) -> tuple[Path, Manifest]:
@@ -125,21 +120,12 @@ def _stage(job: Job, fit: _Fit, staging: ExitStack) -> tuple[Path, Manifest]:
         ),
         live=fit.live_position,
     )
-    parts = {**_served_parts(served), "calibration": calibration}
+    parts = {**served.served_parts(), "calibration": calibration}
     inventory = replace(served.task.inventory, graph=served.learned.graph)
     folder = staging.enter_context(versions.staged(job.artifacts, manifest.version))
     assessment.write(folder, manifest)
     write_bundle(folder, manifest, inventory, served.task.rows, parts)
     return folder, manifest
-
-
-def _served_parts(fitted: Fitted) -> "dict[str, DataclassInstance]":
-    vectors, learned = fitted.scorer.vectors, fitted.learned
-    parts: dict[str, DataclassInstance] = {
-        "vectors": vectors,
-        "fact_regression": fact_regression(learned.ridge, vectors),
-    }
-    return parts if learned.ripples is None else {**parts, "ripples": learned.ripples}
 
 
 def _counts(task: Task) -> dict[str, int]:

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from training.settings import Settings
 from whyrec.errors import SettingsError
+from whyrec.training.settings import Settings
 
 _PUBLISHED = {"schedule": "constant", "matrix_pace": 1, "beta2": 0.999, "min_entity_degree": 1}
 RECIPES: dict[str, dict[str, Any]] = {

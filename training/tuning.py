@@ -11,19 +11,19 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from training.data.load import load_dataset
-from training.data.options import ReadOptions
-from training.data.split import split_for_training
-from training.evaluation.panel import SAMPLE_WORK, Panel, users_within
-from training.fitting.fitted import Fitted, fit_task
-from training.learning.checkpoints import Checkpoint
-from training.learning.team import Team, pick_device
-from training.learning.trainer import Trained, Trainer
-from training.progress import console, say
-from training.recipes import RECIPES, merged
-from training.settings import Settings
-from training.tensors.task import Task
 from whyrec.errors import DataError, SettingsError, TrainingError
+from whyrec.training.data.load import load_dataset
+from whyrec.training.data.options import ReadOptions
+from whyrec.training.data.split import split_for_training
+from whyrec.training.evaluation.users import SAMPLE_WORK, EvaluationUsers, users_within
+from whyrec.training.fitting.fitted import Fitted, fit_task
+from whyrec.training.learning.checkpoints import Checkpoint
+from whyrec.training.learning.process_group import ProcessGroup, pick_device
+from whyrec.training.learning.trainer import Trained, Trainer
+from whyrec.training.progress import console, say
+from whyrec.training.recipes import RECIPES, merged
+from whyrec.training.settings import Settings
+from whyrec.training.tensors.task import Task
 
 FORMAT_VERSION = 1
 HEADER = "# Written by whyrec tune."
@@ -146,11 +146,11 @@ def run_search(search: Search, settings: Settings) -> str:
         raise SettingsError(f"tune did not write {search.config}, so name another with --out.")
     dataset = load_dataset(search.data, search.reading)
     split = split_for_training(dataset, search.reading, search.seed)
-    team = Team(pick_device(search.device))
-    task, trainer = Task.of(dataset, split, team.device), _TimedTrainer(team, search.seed)
+    group = ProcessGroup(pick_device(search.device))
+    task, trainer = Task.of(dataset, split, group.device), _TimedTrainer(group, search.seed)
     if task.valid is None:
         raise DataError(f"There is nothing to tune on. {split.method}")
-    panel = Panel.of(task.valid, task.inventory.n_users, task.inventory.hidden)
+    panel = EvaluationUsers.of(task.valid, task.inventory.n_users, task.inventory.hidden)
     study = _open_study(search, task, settings)
 
     def attempt(settings: Settings) -> tuple[Fitted, float]:
@@ -163,7 +163,7 @@ def run_search(search: Search, settings: Settings) -> str:
         n_users = min(users_within(SAMPLE_WORK, fitted.scorer), MOST_USERS)
         judges = panel.first(study.user_attrs.get("n_users", n_users))
         study.set_user_attr("n_users", len(judges))
-        return fitted, sum(judges.judge(fitted.scorer).headline().values()) / 2
+        return fitted, sum(judges.evaluate(fitted.scorer).headline().values()) / 2
 
     if done := _finished(study):
         say(f"Resuming after trial {len(done)}, from {search.journal}.")

@@ -1,6 +1,6 @@
 import asyncio
 
-from app.batching import Batcher
+from whyrec.app.batching import Batcher
 
 
 def batches_of(costs, limit):

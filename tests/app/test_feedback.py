@@ -76,7 +76,9 @@ def test_one_like_today_keeps_most_of_an_old_list(tmp_path):
     items = [str(n) for n in range(1000)]
     blend, vectors = random_model(len(items), np.random.default_rng(0))
     blend = blend.model_copy(update={"fade": Fade(half_life_seconds=86_400 * 30, floor=0.1)})
-    by_taste = [items[row] for row in np.argsort(vectors.keys @ vectors.keys[0])]
+    by_taste = [
+        items[row] for row in np.argsort(vectors.item_embeddings @ vectors.item_embeddings[0])
+    ]
     old = [("u", item, "like", time.time() - 10 * 365 * 86_400) for item in by_taste[-200:]]
     make_artifacts(tmp_path, items, old, model=(blend, vectors))
     with running(tmp_path) as http:

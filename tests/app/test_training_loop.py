@@ -7,7 +7,6 @@ from contextlib import closing
 
 import pytest
 
-from app import replica
 from tests.support.cli import whyrec
 from tests.support.server import eventually
 from tests.support.shop import (
@@ -21,13 +20,14 @@ from tests.support.shop import (
     send,
     shop_feedback,
 )
-from training.live import read_live
+from whyrec.app import replica
 from whyrec.feedback import Kind
 from whyrec.live.archive import Archive
 from whyrec.live.offline import LiveView
 from whyrec.live.opening import open_store
 from whyrec.storage.bundle import Bundle
 from whyrec.storage.versions import current_version, switch_to, version_folder
+from whyrec.training.live import read_live
 
 
 @pytest.fixture(autouse=True)

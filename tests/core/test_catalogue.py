@@ -52,10 +52,14 @@ def test_snapshots_keep_their_items_through_later_edits_and_branches(tmp_path):
         assert catalogue.live_facts == {index: edit.facts for index, edit in live.items()}
         assert list(map(catalogue.title, live)) == [edit.title for edit in live.values()]
         expected = vectors_from_facts(bundle, [edit.facts for edit in live.values()])
-        assert np.array_equal(catalogue.scorer.keys.take(np.array(list(live))), expected.keys)
+        assert np.array_equal(
+            catalogue.scorer.item_embeddings.take(np.array(list(live))), expected.item_embeddings
+        )
         assert len(catalogue) < 60 + 150
-        vector = rng.normal(size=expected.keys.shape[1]).astype(np.float32)
-        assert (catalogue.added_ceilings(vector) >= catalogue.scorer.keys.added @ vector).all()
+        vector = rng.normal(size=expected.item_embeddings.shape[1]).astype(np.float32)
+        assert (
+            catalogue.added_ceilings(vector) >= catalogue.scorer.item_embeddings.added @ vector
+        ).all()
 
 
 @pytest.mark.parametrize(

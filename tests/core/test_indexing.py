@@ -148,7 +148,7 @@ def test_requests_that_need_a_scan_are_known_beforehand(bundle, monkeypatch):
 def test_replaced_model_is_freed_without_the_garbage_collector(bundle):
     catalogue = Catalogue(Bundle(bundle.folder))
     Recommender(catalogue).recommend(History.of([5]), ListOptions(filters=("size:7",)))
-    keys = weakref.ref(catalogue.scorer.vectors.keys)
+    keys = weakref.ref(catalogue.scorer.vectors.item_embeddings)
     del catalogue
     assert keys() is None
 

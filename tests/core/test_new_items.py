@@ -25,8 +25,8 @@ def test_vectors_follow_the_regression_and_do_not_depend_on_the_batch(tmp_path):
         own = np.pad(is_named, (200, 0)) * regression.specificity
         likeness = trained @ own / (np.linalg.norm(own) or 1)
         expected = regression.mean + likeness @ regression.coefficients.astype(float)
-        found = np.hstack([together.keys[row], together.history[row]])
+        found = np.hstack([together.item_embeddings[row], together.history[row]])
         np.testing.assert_allclose(found, expected, atol=1e-5)
         np.testing.assert_array_equal(
-            vectors_from_facts(bundle, [facts]).keys[0], together.keys[row]
+            vectors_from_facts(bundle, [facts]).item_embeddings[0], together.item_embeddings[row]
         )

@@ -125,7 +125,7 @@ def test_lists_agree_with_a_full_sort(bundle, rounds, data):
         expected = full_sort(catalogue, history, asked, lambda id_, test=passes: test(facts(id_)))
         assert named(catalogue, ranked) == expected[asked.offset : asked.depth]
         if history.user_index is not None and (
-            quick := recommender.stored(history.user_index, asked)
+            quick := recommender.precomputed(history.user_index, asked)
         ):
             assert named(catalogue, quick) == named(catalogue, ranked)
 
@@ -135,8 +135,8 @@ def test_stored_list_gives_way_when_it_runs_short(tmp_path):
     top = Recommender(catalogue).stored(0, ListOptions(k=45))
     catalogue = catalogue.edited({f"i{item}": ItemEdit(hidden=True) for item in top.items})
     recommender, history = Recommender(catalogue), catalogue.bundle.histories[0]
-    assert recommender.stored(0, ListOptions(k=5)) is not None
-    assert recommender.stored(0, ListOptions()) is None
+    assert recommender.precomputed(0, ListOptions(k=5)) is not None
+    assert recommender.precomputed(0, ListOptions()) is None
     ranked = recommender.recommend(history, ListOptions())
     assert named(catalogue, ranked) == full_sort(catalogue, history, ListOptions())[:10]
 
@@ -148,8 +148,11 @@ def test_added_item_joins_a_stored_list_only_through_its_filter(tmp_path):
     items = list(map(str, range(80)))
     bundle = indexed(make_artifacts(tmp_path, items, feedback, facts, model=plain_model(keys)))
     recommender = Recommender(Catalogue(bundle).edited({"new": ItemEdit(facts=[("kind", "best")])}))
-    assert recommender.stored(0, ListOptions(k=2)).items.tolist() == [80, 1]
-    assert recommender.stored(0, ListOptions(k=2, filters=("kind:old",))).items.tolist() == [1, 2]
+    assert recommender.precomputed(0, ListOptions(k=2)).items.tolist() == [80, 1]
+    assert recommender.precomputed(0, ListOptions(k=2, filters=("kind:old",))).items.tolist() == [
+        1,
+        2,
+    ]
 
 
 def test_changed_strength_is_not_served_the_stored_list(bundle):

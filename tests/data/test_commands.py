@@ -12,12 +12,12 @@ from typer.testing import CliRunner
 from tests.support.bundles import make_artifacts, plain_model
 from tests.support.datasets import facts, load
 from tests.support.server import Server
-from training.data.load import load_dataset
-from training.data.options import ReadOptions
-from training.sample import write_sample
 from whyrec.cli import build_cli
 from whyrec.errors import WhyrecError
 from whyrec.lists.export import inert, write_rows
+from whyrec.training.data.load import load_dataset
+from whyrec.training.data.options import ReadOptions
+from whyrec.training.sample import write_sample
 
 RETAIL = Path(__file__).parents[3] / "shared/data/online-retail/online_retail.csv.gz"
 ITEMS = ["seen", "-5", "007", "=1+1", "postage"]

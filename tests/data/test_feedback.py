@@ -3,9 +3,9 @@ import time
 import pytest
 
 from tests.support.datasets import facts, feedback, load, skipped
-from training.data.live_rows import ItemEdit, LiveEvent, LiveRows, Undo
 from whyrec.errors import DataError
 from whyrec.feedback import EVENT_MEANINGS
+from whyrec.training.data.live_rows import ItemEdit, LiveEvent, LiveRows, Undo
 
 JANUARY_31 = 1_706_659_200
 

@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.datasets import everything, facts, feedback, load, skipped
-from training.data import limits
-from training.data.load import load_dataset
-from training.data.options import ReadOptions
 from whyrec.errors import DataError
+from whyrec.training.data import limits
+from whyrec.training.data.load import load_dataset
+from whyrec.training.data.options import ReadOptions
 
 CLEAN = (
     "user,item,rating,timestamp\n1,café,4.5,1706659200\n1,007,2,1706745600\n2,007,5,1706832000\n"

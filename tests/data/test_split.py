@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from tests.support.datasets import everything, load
-from training.data.split import MAX_TARGETS, split_dataset
+from whyrec.training.data.split import MAX_TARGETS, split_dataset
 
 DAY = 86_400
 

@@ -5,8 +5,6 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from training.dataset import Interactions, Inventory
-from training.export import add_indices, write_bundle
 from whyrec.feedback import EVENT_MEANINGS
 from whyrec.items.new_items import FactRegression
 from whyrec.lists.click import Calibration
@@ -15,6 +13,8 @@ from whyrec.score.formula import ItemVectors
 from whyrec.storage import versions
 from whyrec.storage.graph import FactGraph
 from whyrec.storage.manifest import Manifest
+from whyrec.training.dataset import Interactions, Inventory
+from whyrec.training.export import add_indices, write_bundle
 
 
 def flat(weight):
@@ -106,7 +106,7 @@ def make_artifacts(
         graph,
     )
     blend, vectors = model or random_model(len(items), rng)
-    joined = np.hstack([vectors.keys, vectors.history])
+    joined = np.hstack([vectors.item_embeddings, vectors.history])
     n_block_weights = len(blend.blocks) + 1
     click_weights = [0, -1, *[0.5] * n_block_weights, *[0.1] * len(blend.popularity), 0, 0]
     degrees = np.maximum(np.diff(graph.offsets), 1)

@@ -25,7 +25,7 @@ def clustered_bundle(artifacts, n_items, n_users, *, hidden=(), repeats=False):
     rng = np.random.default_rng(0)
     blend, vectors = random_model(n_items, rng, width=16)
     centres = rng.normal(0, 0.25, (n_items // 20, blend.width)).astype(np.float32)
-    keys = np.repeat(centres, 20, axis=0) + 0.5 * vectors.keys
+    keys = np.repeat(centres, 20, axis=0) + 0.5 * vectors.item_embeddings
     vectors = ItemVectors(
         keys, keys[:, :-1], vectors.tried_scales, vectors.neighbour_items, vectors.neighbour_scores
     )

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from training.data.load import load_dataset
-from training.data.options import ReadOptions
 from whyrec.feedback import Kind
+from whyrec.training.data.load import load_dataset
+from whyrec.training.data.options import ReadOptions
 
 
 def load(folder, files, live=None, **options):

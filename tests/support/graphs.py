@@ -3,13 +3,13 @@
 import numpy as np
 import torch
 
-from training.dataset import Holdout, Interactions, Inventory
-from training.fitting.choosing import filled
-from training.learning.trainer import MODELS
-from training.recipes import resolve_settings
-from training.tensors.facts import Facts
-from training.tensors.task import Task
 from whyrec.storage.graph import FactGraph
+from whyrec.training.dataset import Holdout, Interactions, Inventory
+from whyrec.training.fitting.choosing import filled
+from whyrec.training.learning.trainer import MODELS
+from whyrec.training.recipes import resolve_settings
+from whyrec.training.tensors.facts import Facts
+from whyrec.training.tensors.task import Task
 
 CPU = torch.device("cpu")
 

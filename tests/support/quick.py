@@ -4,9 +4,9 @@ import csv
 
 import numpy as np
 
-from training.data.options import ReadOptions
-from training.pipeline import Job, run_training
-from training.recipes import resolve_settings
+from whyrec.training.data.options import ReadOptions
+from whyrec.training.pipeline import Job, run_training
+from whyrec.training.recipes import resolve_settings
 
 HOSTILE = '<img src=x onerror="alert(1)">&amp;'
 

@@ -7,10 +7,10 @@ import httpx
 import numpy as np
 import uvicorn
 
-from app.main import create_app
-from app.settings import Settings
 from tests.support.bundles import make_artifacts
 from tests.support.server import eventually, free_port
+from whyrec.app.main import create_app
+from whyrec.app.settings import Settings
 
 ITEMS = [str(n) for n in range(1, 58)] + ["c/d", "café", "100%"]
 USERS = [str(n) for n in range(1, 27)] + ["a/b", "用户", "9007199254740992", "9007199254740993"]

@@ -11,11 +11,11 @@ from benchmarks.simulated import write_simulated
 from tests.support import quick
 from tests.support.cli import WHYREC, whyrec
 from tests.support.server import free_port
-from training.settings import SpectrumSettings
 from whyrec.errors import BundleError, DataError, TrainingError
 from whyrec.history import History
 from whyrec.score.ranking import rank_exactly
 from whyrec.storage.versions import current_version, open_current
+from whyrec.training.settings import SpectrumSettings
 
 ALL = "kgat,ripple,sigformer"
 FLAGS = [flag for value in quick.quick_settings(ALL) for flag in ("--set", value)]
@@ -66,7 +66,7 @@ def test_held_out_rows_are_in_nothing_that_the_model_learned(tables, tmp_path):
     assert len(first.histories.items) == len(tables["train"])
     np.testing.assert_array_equal(first.scorer.vectors.history, second.scorer.vectors.history)
     np.testing.assert_array_equal(
-        first.scorer.vectors.keys[:, -4:], second.scorer.vectors.keys[:, -4:]
+        first.scorer.vectors.item_embeddings[:, -4:], second.scorer.vectors.item_embeddings[:, -4:]
     )
     np.testing.assert_array_equal(first.graph.attention, second.graph.attention)
 
@@ -180,7 +180,7 @@ def test_two_processes_publish_one_bundle_as_good_as_one_process(tables, tmp_pat
 
 WITHOUT_INDICES = """
 import resource
-from training import pipeline
+from whyrec.training import pipeline
 from whyrec.cli import build_cli
 
 pipeline.add_indices = lambda folder: None

@@ -2,8 +2,8 @@
 
 import pytest
 
-from training.recipes import resolve_settings
 from whyrec.errors import SettingsError
+from whyrec.training.recipes import resolve_settings
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,11 @@ import pytest
 
 from tests.support.cli import whyrec
 from tests.support.quick import quick_settings, simulated_rows, split_tables, write_data
-from training.data.options import ReadOptions
-from training.pipeline import Job, run_training
-from training.recipes import resolve_settings
-from training.tuning import Search, Space, run_search
 from whyrec.errors import DataError, SettingsError
+from whyrec.training.data.options import ReadOptions
+from whyrec.training.pipeline import Job, run_training
+from whyrec.training.recipes import resolve_settings
+from whyrec.training.tuning import Search, Space, run_search
 
 TABLES = split_tables(simulated_rows())
 GIVEN = [*quick_settings(), "blend.neighbours=0"]

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from training.tensors.sparse import Edges, strips
 from whyrec.storage.graph import FactGraph
+from whyrec.training.tensors.sparse import Edges, strips
 
 RIDGE = 1.0
 N_ITERATIONS = 10

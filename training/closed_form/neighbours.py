@@ -12,8 +12,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from training.tensors.sparse import Edges
-from training.tensors.task import Task
+from whyrec.training.tensors.sparse import Edges
+from whyrec.training.tensors.task import Task
 
 LONGEST_ROW = 1000
 LARGEST_ENTITY = 300

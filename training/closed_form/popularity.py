@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from training.closed_form.fact_regression import FactRidge
-from training.evaluation import metrics
-from training.tensors.task import Task
-from training.tensors.validation import Validation
+from whyrec.training.closed_form.fact_regression import FactRidge
+from whyrec.training.evaluation import metrics
+from whyrec.training.tensors.task import Task
+from whyrec.training.tensors.validation import Validation
 
 LEAST_COLD_USERS = 100
 JUDGED_USERS = 4000

@@ -11,13 +11,13 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from training.ladders import climb
-from training.settings import SpectrumSettings
-from training.tensors.blocks import BlockVectors, spread
-from training.tensors.feedback import Feedback
-from training.tensors.sparse import Edges
-from training.tensors.svd import top_singular
-from training.tensors.task import Task
+from whyrec.training.coordinate_search import coordinate_search
+from whyrec.training.settings import SpectrumSettings
+from whyrec.training.tensors.blocks import BlockVectors, spread
+from whyrec.training.tensors.feedback import Feedback
+from whyrec.training.tensors.sparse import Edges
+from whyrec.training.tensors.svd import top_singular
+from whyrec.training.tensors.task import Task
 
 N_ROUNDS = 3
 LADDERS: dict[str, list[float]] = {
@@ -53,7 +53,11 @@ def visible_spectrum(feedback: Feedback) -> BlockVectors:
     """A quick spectrum of one step's visible edges, so that it has not seen the step's targets."""
     settings = SpectrumSettings(rank=128)
     block = spectrum_block(_factorise(feedback, None, settings, settings.rank), settings)
-    return replace(block, keys=block.keys / block.keys.norm(dim=1).mean().clamp_min(1e-6))
+    return replace(
+        block,
+        item_embeddings=block.item_embeddings
+        / block.item_embeddings.norm(dim=1).mean().clamp_min(1e-6),
+    )
 
 
 def _factorise(
@@ -108,11 +112,11 @@ def choose_spectrum(task: Task, given: SpectrumSettings) -> SpectrumSettings:
         settings = with_values(values)
         needed = settings.model_dump(include=FACTOR_SETTINGS) | {"rank": max(settings.rank, 256)}
         block = spectrum_block(factors(SpectrumSettings(**needed)), settings)
-        unit = spread(block.user_vectors(sample) @ block.keys.T, sample)
-        return users.judge(replace(block, bias=values["popularity"] * unit * popularity))
+        unit = spread(block.user_vectors(sample) @ block.item_embeddings.T, sample)
+        return users.evaluate(replace(block, bias=values["popularity"] * unit * popularity))
 
     start = {name: getattr(given, name, 0) for name in ladders}
-    best = climb(start, ladders, judge, n_rounds=2)
+    best = coordinate_search(start, ladders, judge, n_rounds=2)
     if best.get("rank") == WIDE_RANKS[0]:
-        best = climb(best, {"rank": WIDE_RANKS}, judge, least_gain=LEAST_WIDE_GAIN)
+        best = coordinate_search(best, {"rank": WIDE_RANKS}, judge, least_gain=LEAST_WIDE_GAIN)
     return with_values(best)

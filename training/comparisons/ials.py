@@ -7,14 +7,14 @@ from implicit.cpu.als import AlternatingLeastSquares
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from training.dataset import Holdout, Interactions
-from training.evaluation.panel import Outcome, Panel
-from training.fitting.assembly import TIE_BREAK
-from training.ladders import climb
-from training.tensors.task import Task
 from whyrec.score.blend import LENGTH_KNOTS, Blend, Block
 from whyrec.score.formula import ItemVectors
 from whyrec.score.scoring import Scorer
+from whyrec.training.coordinate_search import coordinate_search
+from whyrec.training.dataset import Holdout, Interactions
+from whyrec.training.evaluation.users import EvaluationUsers, Outcome
+from whyrec.training.fitting.assembly import TIE_BREAK
+from whyrec.training.tensors.task import Task
 
 START = {"regularization": 30.0, "alpha": 8.0, "factors": 64}
 LADDERS: dict[str, list[float]] = {
@@ -26,23 +26,23 @@ TUNING_USERS = 3000
 
 
 def tuned_ials(
-    task: Task, holdout: Holdout, panel: Panel, seed: int
+    task: Task, holdout: Holdout, panel: EvaluationUsers, seed: int
 ) -> tuple[Outcome, dict[str, float]]:
     """Its lists for the panel of `holdout`, and the settings that did best on validation."""
     known, settings = task.inventory, START
     with threadpool_limits(1, "blas"):  # `implicit` has threads of its own
         if (valid := task.valid) is not None:
-            judges = Panel.of(valid, known.n_users, known.hidden).first(TUNING_USERS)
+            judges = EvaluationUsers.of(valid, known.n_users, known.hidden).first(TUNING_USERS)
 
             def quality(values: dict[str, float]) -> float:
                 return sum(_judge(task, values, valid, judges, seed).headline().values())
 
-            settings = climb(START, LADDERS, quality, n_rounds=3)
+            settings = coordinate_search(START, LADDERS, quality, n_rounds=3)
         return _judge(task, settings, holdout, panel, seed), settings
 
 
 def _judge(
-    task: Task, settings: dict[str, float], holdout: Holdout, panel: Panel, seed: int
+    task: Task, settings: dict[str, float], holdout: Holdout, panel: EvaluationUsers, seed: int
 ) -> Outcome:
     """Users are folded in from the same histories that whyrec gets, and ranked by the same code.
     One with no like gets the popular list."""
@@ -69,7 +69,7 @@ def _judge(
     no_neighbours = (np.zeros((n_items, 0), np.int32), np.zeros((n_items, 0), np.float32))
     scales = np.ones((n_items, 2), np.float32)
     table = ItemVectors(keys, model.item_factors, scales, *no_neighbours, vectors)
-    return panel.judge(Scorer(blend, table))
+    return panel.evaluate(Scorer(blend, table))
 
 
 def _matrix(rows: Interactions, n_users: int, n_items: int) -> Any:

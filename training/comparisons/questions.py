@@ -2,27 +2,27 @@
 
 from dataclasses import replace
 
-from training.comparisons.ials import tuned_ials
-from training.comparisons.without import muted, without_graph, without_negatives
-from training.data.loaded import Dataset
-from training.data.options import ReadOptions
-from training.data.split import split_for_training
-from training.dataset import Holdout
-from training.evaluation.panel import Outcome, Panel
-from training.fitting.calibration import calibrate
-from training.fitting.fitted import fit_task
-from training.learning.team import Team, pick_device
-from training.learning.trainer import Trainer
-from training.progress import say
-from training.report.assessment import assess
-from training.report.figures import Comparison, Estimate, Figures
-from training.report.inputs import describe_inputs
-from training.report.measuring import paired_gain
-from training.report.wording import estimate_text
-from training.settings import Settings
-from training.tensors.task import Task
 from whyrec.errors import DataError
 from whyrec.storage.manifest import Manifest
+from whyrec.training.comparisons.ials import tuned_ials
+from whyrec.training.comparisons.without import muted, without_graph, without_negatives
+from whyrec.training.data.loaded import Dataset
+from whyrec.training.data.options import ReadOptions
+from whyrec.training.data.split import split_for_training
+from whyrec.training.dataset import Holdout
+from whyrec.training.evaluation.users import EvaluationUsers, Outcome
+from whyrec.training.fitting.calibration import calibrate
+from whyrec.training.fitting.fitted import fit_task
+from whyrec.training.learning.process_group import ProcessGroup, pick_device
+from whyrec.training.learning.trainer import Trainer
+from whyrec.training.progress import say
+from whyrec.training.report.assessment import assess
+from whyrec.training.report.figures import Comparison, Estimate, Figures
+from whyrec.training.report.inputs import describe_inputs
+from whyrec.training.report.measuring import paired_gain
+from whyrec.training.report.wording import estimate_text
+from whyrec.training.settings import Settings
+from whyrec.training.tensors.task import Task
 
 QUESTIONS = {
     "ials": ("Is whyrec better than a tuned matrix factorisation?", "Tuned iALS"),
@@ -41,8 +41,8 @@ def full_figures(
     split = split_for_training(dataset, reading, manifest.seed)
     if (holdout := split.test) is None or not holdout.targets.is_like.any():
         raise DataError("--full compares models on test likes, and this data has none.")
-    settings, team = Settings.model_validate(manifest.settings), Team(pick_device(device))
-    trainer, task = Trainer(team, manifest.seed), Task.of(dataset, split, team.device)
+    settings, group = Settings.model_validate(manifest.settings), ProcessGroup(pick_device(device))
+    trainer, task = Trainer(group, manifest.seed), Task.of(dataset, split, group.device)
     say("Fitting the model again.")
     fitted = fit_task(task, settings, trainer)
     calibration = calibrate(fitted, reading.negatives == "sampled")
@@ -67,9 +67,9 @@ def full_figures(
 
     def refitted(name: str, lesser: Task, judged_by: Holdout) -> Comparison:
         say(f"Fitting {QUESTIONS[name][1]}.")
-        histories = Panel.of(judged_by, panel.n_trained_users, panel.hidden).histories
+        histories = EvaluationUsers.of(judged_by, panel.n_trained_users, panel.hidden).histories
         scorer = fit_task(lesser, settings, trainer).scorer
-        return compared(name, replace(panel, histories=histories).judge(scorer))
+        return compared(name, replace(panel, histories=histories).evaluate(scorer))
 
     say("Tuning iALS.")
     rival, chosen = tuned_ials(task, holdout, panel, manifest.seed)

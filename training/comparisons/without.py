@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from training.dataset import Holdout
-from training.tensors.task import Task
 from whyrec.feedback import Kind
 from whyrec.storage.graph import FactGraph
+from whyrec.training.dataset import Holdout
+from whyrec.training.tensors.task import Task
 
 
 def without_graph(task: Task) -> Task:

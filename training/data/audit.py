@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from training.data.loaded import Dataset
-from training.data.table import Table
-from training.dataset import Interactions, among
 from whyrec.feedback import Kind
+from whyrec.training.data.loaded import Dataset
+from whyrec.training.data.table import Table
+from whyrec.training.dataset import Interactions, among
 
 HUB_SHARE = 0.1
 MIN_HUB_ITEMS = 20

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from training.data.options import ReadOptions, Role
+from whyrec.training.data.options import ReadOptions, Role
 
 _USERS = "user customer client member visitor account reviewer buyer shopper subscriber"
 _ITEMS = (

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import polars as pl
 
-from training.data.columns import INTERACTIONS, folded
-from training.data.formats import USER_LISTS, read_table
-from training.data.options import ReadOptions, Role
-from training.data.table import Table
-from training.data.times import read_times
-from training.data.values import read_ids, read_numbers, read_truths, warn_of_lookalikes
 from whyrec.feedback import EVENT_MEANINGS
+from whyrec.training.data.columns import INTERACTIONS, folded
+from whyrec.training.data.formats import USER_LISTS, read_table
+from whyrec.training.data.options import ReadOptions, Role
+from whyrec.training.data.table import Table
+from whyrec.training.data.times import read_times
+from whyrec.training.data.values import read_ids, read_numbers, read_truths, warn_of_lookalikes
 
 EVENT_SCHEMA = pl.Schema(
     {

@@ -8,15 +8,15 @@ from unicodedata import normalize
 import numpy as np
 import polars as pl
 
-from training.data.columns import FACTS, LINKS, folded
-from training.data.formats import read_table
-from training.data.item_columns import plain_text, with_ranges
-from training.data.options import ReadOptions, Role
-from training.data.sources import plain_name
-from training.data.table import Table
-from training.data.values import read_ids
 from whyrec.arrays import Floats, Ints
 from whyrec.storage.graph import FactGraph
+from whyrec.training.data.columns import FACTS, LINKS, folded
+from whyrec.training.data.formats import read_table
+from whyrec.training.data.item_columns import plain_text, with_ranges
+from whyrec.training.data.options import ReadOptions, Role
+from whyrec.training.data.sources import plain_name
+from whyrec.training.data.table import Table
+from whyrec.training.data.values import read_ids
 
 TRIPLE_SCHEMA = pl.Schema(
     {

@@ -10,13 +10,20 @@ import fastexcel
 import orjson
 import polars as pl
 
-from training.data import limits
-from training.data.columns import INTERACTIONS, Layout, n_roles_named
-from training.data.options import ReadOptions
-from training.data.sources import EXCEL_SUFFIXES, JSON_SUFFIXES, plain_name
-from training.data.table import Table
-from training.data.text import LINE, N_HEAD_LINES, SEPARATORS, head_rows, read_cells, read_utf8
 from whyrec.errors import DataError
+from whyrec.training.data import limits
+from whyrec.training.data.columns import INTERACTIONS, Layout, n_roles_named
+from whyrec.training.data.options import ReadOptions
+from whyrec.training.data.sources import EXCEL_SUFFIXES, JSON_SUFFIXES, plain_name
+from whyrec.training.data.table import Table
+from whyrec.training.data.text import (
+    LINE,
+    N_HEAD_LINES,
+    SEPARATORS,
+    head_rows,
+    read_cells,
+    read_utf8,
+)
 
 Rows = Sequence[tuple[int, list[str]]]
 USER_LISTS = ["user (first on a line)", "item (the rest)"]

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import polars as pl
 
-from training.data.options import ReadOptions
-from training.data.table import Table
-from training.data.values import NO_VALUES, read_numbers, read_truths
+from whyrec.training.data.options import ReadOptions
+from whyrec.training.data.table import Table
+from whyrec.training.data.values import NO_VALUES, read_numbers, read_truths
 
 FACT_SCHEMA = pl.Schema(
     {"head": pl.String, "relation": pl.String, "tail": pl.String, "number": pl.Float64}

@@ -7,14 +7,14 @@ from typing import Self
 
 import polars as pl
 
-from training.data.columns import ITEMS, candidates
-from training.data.events import Events
-from training.data.formats import open_table
-from training.data.item_columns import FACT_SCHEMA, facts_of_columns, plain_text
-from training.data.live_rows import ItemEdit
-from training.data.options import ReadOptions, Role
-from training.data.table import Table
-from training.data.values import read_ids, read_truths
+from whyrec.training.data.columns import ITEMS, candidates
+from whyrec.training.data.events import Events
+from whyrec.training.data.formats import open_table
+from whyrec.training.data.item_columns import FACT_SCHEMA, facts_of_columns, plain_text
+from whyrec.training.data.live_rows import ItemEdit
+from whyrec.training.data.options import ReadOptions, Role
+from whyrec.training.data.table import Table
+from whyrec.training.data.values import read_ids, read_truths
 
 _DETAILS = pl.Schema({"item": pl.String, "title": pl.String, "hidden": pl.Boolean})
 

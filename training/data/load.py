@@ -6,21 +6,27 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from training.data import audit
-from training.data.columns import folded
-from training.data.events import read_events
-from training.data.facts import TRIPLE_SCHEMA, build_facts, indices_of, read_links, read_triples
-from training.data.items import edited_items, items_in_events, read_items
-from training.data.live_rows import LiveRows
-from training.data.loaded import Dataset
-from training.data.merge import in_pair_order, merged
-from training.data.options import ReadOptions
-from training.data.sources import find_sources
-from training.data.summary import Summary
-from training.data.table import Table
-from training.data.withdrawn import file_events, live_events
-from training.dataset import Interactions, Inventory
 from whyrec.errors import DataError
+from whyrec.training.data import audit
+from whyrec.training.data.columns import folded
+from whyrec.training.data.events import read_events
+from whyrec.training.data.facts import (
+    TRIPLE_SCHEMA,
+    build_facts,
+    indices_of,
+    read_links,
+    read_triples,
+)
+from whyrec.training.data.items import edited_items, items_in_events, read_items
+from whyrec.training.data.live_rows import LiveRows
+from whyrec.training.data.loaded import Dataset
+from whyrec.training.data.merge import in_pair_order, merged
+from whyrec.training.data.options import ReadOptions
+from whyrec.training.data.sources import find_sources
+from whyrec.training.data.summary import Summary
+from whyrec.training.data.table import Table
+from whyrec.training.data.withdrawn import file_events, live_events
+from whyrec.training.dataset import Interactions, Inventory
 
 
 def load_dataset(data: Path, options: ReadOptions, live: LiveRows | None = None) -> Dataset:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from training.data.summary import Summary
-from training.dataset import Interactions, Inventory
+from whyrec.training.data.summary import Summary
+from whyrec.training.dataset import Interactions, Inventory
 
 
 @dataclass(frozen=True)

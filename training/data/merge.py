@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from training.dataset import Interactions
 from whyrec.arrays import Flags, Ints
 from whyrec.feedback import winning_events
+from whyrec.training.dataset import Interactions
 
 
 def _is_repeated(pairs: Ints) -> Flags:

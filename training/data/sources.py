@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from training.data.options import ReadOptions
 from whyrec.errors import DataError
+from whyrec.training.data.options import ReadOptions
 
 _NAMES = {
     "interactions": ("interactions", "ratings", "events", "transactions", "orders", "purchases"),

@@ -10,12 +10,12 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from training.data.loaded import Dataset
-from training.data.merge import merged
-from training.data.options import ReadOptions
-from training.dataset import Holdout, Interactions, Split, among
 from whyrec.arrays import Flags, Ints, offsets_of
 from whyrec.errors import DataError
+from whyrec.training.data.loaded import Dataset
+from whyrec.training.data.merge import merged
+from whyrec.training.data.options import ReadOptions
+from whyrec.training.dataset import Holdout, Interactions, Split, among
 
 WINDOW_SHARES = (0.1, 0.15, 0.2)
 """The share of events in each of the two time windows: the first that holds enough users."""

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import polars as pl
 
-from training.data.columns import Layout, candidates, folded
-from training.data.options import ReadOptions, Role
-from training.data.summary import FileSummary, Skipped
-from training.data.text import LINE
 from whyrec.errors import DataError
 from whyrec.terminal import printable
+from whyrec.training.data.columns import Layout, candidates, folded
+from whyrec.training.data.options import ReadOptions, Role
+from whyrec.training.data.summary import FileSummary, Skipped
+from whyrec.training.data.text import LINE
 
 N_LINES_SHOWN = 5
 

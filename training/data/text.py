@@ -11,8 +11,8 @@ from pathlib import Path
 import charset_normalizer
 import polars as pl
 
-from training.data import limits
 from whyrec.errors import DataError
+from whyrec.training.data import limits
 
 LINE = "line"
 SEPARATORS = (",", "\t", ";", "::", "|", " ")

@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from training.data.columns import folded
-from training.data.options import DateOrder, ReadOptions
-from training.data.table import Table
-from training.data.values import read_numbers
+from whyrec.training.data.columns import folded
+from whyrec.training.data.options import DateOrder, ReadOptions
+from whyrec.training.data.table import Table
+from whyrec.training.data.values import read_numbers
 
 _CLOCKS = (
     *(" %H:%M:%S", "T%H:%M:%S%.f", " %H:%M:%S%.f", "T%H:%M:%S%.f%#z", " %H:%M:%S%.f%#z"),

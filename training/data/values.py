@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from training.data.limits import MAX_ID_LENGTH
-from training.data.options import ReadOptions, Role
-from training.data.table import Table
+from whyrec.training.data.limits import MAX_ID_LENGTH
+from whyrec.training.data.options import ReadOptions, Role
+from whyrec.training.data.table import Table
 
 _NULLS = ["NULL", "null", "\\N", "NaN", "#N/A", "<NA>"]
 _NULLS_AMONG_NUMBERS = ["NA", "N/A", "n/a", "nan", "None", "-"]

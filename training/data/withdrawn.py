@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from training.data.events import EVENT_SCHEMA, Events
-from training.data.live_rows import LiveRows
+from whyrec.training.data.events import EVENT_SCHEMA, Events
+from whyrec.training.data.live_rows import LiveRows
 
 _UNDO_SCHEMA = pl.Schema({"user": pl.String, "item": pl.String, "until": pl.Float64})
 

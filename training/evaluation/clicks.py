@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from training.dataset import Holdout
 from whyrec.arrays import Flags, Ints
 from whyrec.feedback import Kind
 from whyrec.history import History
+from whyrec.training.dataset import Holdout
 
 
 def labelled_items(holdout: Holdout, n_items: int) -> Iterator[tuple[History, Ints, Flags]]:

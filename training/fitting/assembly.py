@@ -7,12 +7,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from training.closed_form.fact_regression import FactRidge
-from training.fitting.blending import Parts, Weights
-from training.fitting.choosing import Choices
 from whyrec.items.new_items import FactRegression
 from whyrec.score.blend import Blend, Block
 from whyrec.score.formula import ItemVectors
+from whyrec.training.closed_form.fact_regression import FactRidge
+from whyrec.training.fitting.blending import Parts, Weights
+from whyrec.training.fitting.choosing import Choices
 
 FALLBACK_WEIGHT = 0.25
 TIE_BREAK = 1e-6
@@ -31,7 +31,7 @@ def served_blend(
         Block(
             name=name,
             model="sigformer" if name == "spectrum" else name,
-            width=block.keys.shape[1],
+            width=block.item_embeddings.shape[1],
             stored=block.users is not None,
             weights=by_knot(column * size),
         )
@@ -59,7 +59,8 @@ def served_vectors(parts: Parts, weights: Weights) -> ItemVectors:
     blocks, n_items = list(parts.blocks.values()), len(parts.renown)
     tilts, sizes = weights.item_factors(parts.renown), _key_sizes(parts, weights)
     keys = [
-        b.keys * (tilt / size)[:, None] for b, tilt, size in zip(blocks, tilts, sizes, strict=False)
+        b.item_embeddings * (tilt / size)[:, None]
+        for b, tilt, size in zip(blocks, tilts, sizes, strict=False)
     ]
     items = [torch.zeros(n_items, 0, dtype=torch.int32, device=tilts.device)]
     scores = [tilts.new_zeros(n_items, 0)]
@@ -75,7 +76,9 @@ def served_vectors(parts: Parts, weights: Weights) -> ItemVectors:
     if n_users := max((len(b.users) for b in blocks if b.users is not None), default=0):
         stored_users = _joined(
             [
-                b.keys.new_zeros(n_users, b.keys.shape[1]) if b.users is None else b.users
+                b.item_embeddings.new_zeros(n_users, b.item_embeddings.shape[1])
+                if b.users is None
+                else b.users
                 for b in blocks
             ]
         )
@@ -91,7 +94,7 @@ def served_vectors(parts: Parts, weights: Weights) -> ItemVectors:
 
 def fact_regression(ridge: FactRidge, vectors: ItemVectors) -> FactRegression:
     means, coefficients = [], []
-    for table in (vectors.keys, vectors.history):
+    for table in (vectors.item_embeddings, vectors.history):
         mean, dual = ridge.fit(torch.as_tensor(table, device=ridge.norms.device))
         means.append(mean.cpu().numpy())
         coefficients.append((dual / ridge.norms[:, None]).half())
@@ -106,7 +109,10 @@ def fact_regression(ridge: FactRidge, vectors: ItemVectors) -> FactRegression:
 
 def _key_sizes(parts: Parts, weights: Weights) -> list[float]:
     tilts = zip(parts.blocks.values(), weights.item_factors(parts.renown), strict=False)
-    return [float((b.keys.norm(dim=1) * tilt).square().mean().sqrt()) or 1.0 for b, tilt in tilts]
+    return [
+        float((b.item_embeddings.norm(dim=1) * tilt).square().mean().sqrt()) or 1.0
+        for b, tilt in tilts
+    ]
 
 
 def _has_neighbours(parts: Parts, weights: Weights) -> bool:

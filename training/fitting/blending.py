@@ -15,16 +15,16 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from training.closed_form.neighbours import Neighbours
-from training.closed_form.popularity import list_quality
-from training.settings import BlendSettings
-from training.tensors.blocks import BlockVectors, spread
-from training.tensors.feedback import Feedback
-from training.tensors.task import Task
-from training.tensors.validation import Validation
 from whyrec.arrays import Floats
 from whyrec.score.blend import LENGTH_KNOTS
 from whyrec.score.formula import EPSILON, knot_mix
+from whyrec.training.closed_form.neighbours import Neighbours
+from whyrec.training.closed_form.popularity import list_quality
+from whyrec.training.settings import BlendSettings
+from whyrec.training.tensors.blocks import BlockVectors, spread
+from whyrec.training.tensors.feedback import Feedback
+from whyrec.training.tensors.task import Task
+from whyrec.training.tensors.validation import Validation
 
 N_CANDIDATES = 150
 LEAST_WEIGHT = 0.03
@@ -113,7 +113,9 @@ def best_candidates(parts: Parts, weights: Weights, validation: Validation, k: i
     found, has_tried = [], not history.is_like.all()
     for rows in validation.chunks():
         own = history.of_rows(torch.arange(rows.start, rows.stop, device=mix.device))
-        terms = [u[rows] @ b.keys.T for u, b in zip(users, parts.blocks.values(), strict=True)]
+        terms = [
+            u[rows] @ b.item_embeddings.T for u, b in zip(users, parts.blocks.values(), strict=True)
+        ]
         terms += [_boosts(table, own, own.is_like) for table in parts.neighbours.values()]
         tried = [
             _boosts(table, own, ~own.is_like) for table in parts.neighbours.values() if has_tried
@@ -148,7 +150,7 @@ def even_weights(parts: Parts, history: Feedback) -> Weights:
     """Weights under which each block spreads a user's best items equally. Needs no validation."""
     rows = history.edges.filled_rows
     history = history.of_rows(rows[:: max(len(rows) // 128, 1)][:128])
-    terms = [b.user_vectors(history) @ b.keys.T for b in parts.blocks.values()]
+    terms = [b.user_vectors(history) @ b.item_embeddings.T for b in parts.blocks.values()]
     terms += [_boosts(table, history, history.is_like) for table in parts.neighbours.values()]
     spreads = [spread(term, history) for term in terms]
     scales = parts.renown.new_tensor([1 / unit if unit > 1e-9 else 1 for unit in spreads])
@@ -267,7 +269,7 @@ def choose_weights(parts: Parts, task: Task, settings: BlendSettings) -> Weights
     trials = [replace(weights, neighbours=0 * weights.neighbours), weights]
     weights = max(trials, key=lambda trial: quality(trial).mean())
     achieved = quality(weights)[: len(judges)]
-    alone = [judges.judge(block) for block in parts.blocks.values()]
+    alone = [judges.evaluate(block) for block in parts.blocks.values()]
     if settings.popularity:
         alone.append(list_quality(parts.popularity["likes"], judges))
     # Half a standard error of one figure is about one of the difference between two close ones.

@@ -4,11 +4,11 @@ from itertools import islice
 
 import numpy as np
 
-from training.evaluation.clicks import labelled_items
-from training.fitting.fitted import Fitted
 from whyrec.arrays import Flags, Floats
 from whyrec.history import History
 from whyrec.lists.click import Calibration, click_features, sigmoid
+from whyrec.training.evaluation.clicks import labelled_items
+from whyrec.training.fitting.fitted import Fitted
 
 MOST_USERS = 4000
 RIDGE = 1.0

@@ -7,14 +7,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from training.closed_form.popularity import list_quality, recent_counts
-from training.closed_form.spectrum import choose_spectrum, factorise, spectrum_block
-from training.ladders import climb
-from training.learning.loop import seed_torch
-from training.learning.trainer import Trainer
-from training.settings import ModelSettings, Settings, SIGformerSettings
-from training.tensors.task import Task
 from whyrec.score.blend import Fade
+from whyrec.training.closed_form.popularity import list_quality, recent_counts
+from whyrec.training.closed_form.spectrum import choose_spectrum, factorise, spectrum_block
+from whyrec.training.coordinate_search import coordinate_search
+from whyrec.training.learning.loop import seed_torch
+from whyrec.training.learning.trainer import Trainer
+from whyrec.training.model_settings import ModelSettings, SIGformerSettings
+from whyrec.training.settings import Settings
+from whyrec.training.tensors.task import Task
 
 DAY = 86_400
 HISTORY_HALF_LIVES = [120, 1800, DAY / 4, 3 * DAY, 30 * DAY, 180 * DAY, 1000 * DAY]
@@ -102,7 +103,7 @@ def _choose_temperature(task: Task, beta: float, trainer: Trainer) -> float:
     def judge(values: dict[str, float]) -> float:
         return trainer.train("sigformer", filled(pilot, values, task), task).curve.quality[-1]
 
-    return climb(start, {"temperature": TEMPERATURES}, judge)["temperature"]
+    return coordinate_search(start, {"temperature": TEMPERATURES}, judge)["temperature"]
 
 
 def _choose_fading(task: Task, choices: Choices, seed: int) -> Choices:
@@ -115,6 +116,6 @@ def _choose_fading(task: Task, choices: Choices, seed: int) -> Choices:
     seed_torch(seed)
     block = spectrum_block(factorise(task, spectrum), spectrum)
     fades = [Fade(half_life_seconds=s, floor=f) for s in HISTORY_HALF_LIVES for f in FADE_FLOORS]
-    unfaded, *faded = (each.judge(block) for each in task.under_fades(users, [None, *fades]))
+    unfaded, *faded = (each.evaluate(block) for each in task.under_fades(users, [None, *fades]))
     is_better = max(faded) > LEAST_FADE_GAIN * unfaded
     return Choices(choices.settings, fades[np.argmax(faded)] if is_better else None, half_life)

@@ -2,30 +2,34 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import torch
 
-from training.closed_form.fact_regression import FactRidge
-from training.closed_form.neighbours import neighbour_tables
-from training.closed_form.popularity import choose_fallback, popularity_columns
-from training.closed_form.spectrum import factorise, spectrum_block
-from training.evaluation.panel import Panel
-from training.fitting.assembly import served_blend, served_vectors
-from training.fitting.blending import Parts, Weights, choose_weights
-from training.fitting.choosing import Choices, choose
-from training.ladders import climb
-from training.learning.loop import Curve, seed_torch
-from training.learning.trainer import Trainer
-from training.models.kgat import KGAT
-from training.models.ripple import Ripple
-from training.progress import say
-from training.settings import Settings
-from training.tensors.blocks import BlockVectors
-from training.tensors.task import Task
 from whyrec.feedback import Kind
 from whyrec.lists.click import RippleModel
 from whyrec.score.scoring import Scorer
 from whyrec.storage.graph import FactGraph
+from whyrec.training.closed_form.fact_regression import FactRidge
+from whyrec.training.closed_form.neighbours import neighbour_tables
+from whyrec.training.closed_form.popularity import choose_fallback, popularity_columns
+from whyrec.training.closed_form.spectrum import factorise, spectrum_block
+from whyrec.training.coordinate_search import coordinate_search
+from whyrec.training.evaluation.users import EvaluationUsers
+from whyrec.training.fitting.assembly import fact_regression, served_blend, served_vectors
+from whyrec.training.fitting.blending import Parts, Weights, choose_weights
+from whyrec.training.fitting.choosing import Choices, choose
+from whyrec.training.learning.loop import Curve, seed_torch
+from whyrec.training.learning.trainer import Trainer
+from whyrec.training.models.kgat import KGAT
+from whyrec.training.models.ripple import Ripple
+from whyrec.training.progress import say
+from whyrec.training.settings import Settings
+from whyrec.training.tensors.blocks import BlockVectors
+from whyrec.training.tensors.task import Task
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
 
 DISLIKE_STRENGTHS = [0.02, 0.05, 0.12, 0.3]
 
@@ -55,6 +59,15 @@ class Fitted:
         blend = served_blend(parts, weights, self.choices, self.fallback, self.task.repeats)
         return Scorer(blend, served_vectors(parts, weights))
 
+    def served_parts(self) -> "dict[str, DataclassInstance]":
+        """The arrays that a bundle stores for this model, by the name of their files."""
+        vectors, learned = self.scorer.vectors, self.learned
+        parts: dict[str, DataclassInstance] = {
+            "vectors": vectors,
+            "fact_regression": fact_regression(learned.ridge, vectors),
+        }
+        return parts if learned.ripples is None else {**parts, "ripples": learned.ripples}
+
 
 def fit_task(task: Task, settings: Settings, trainer: Trainer) -> Fitted:
     say("Choosing settings on validation." if task.validation else "Using default settings.")
@@ -81,14 +94,17 @@ def _with_dislike_strength(fitted: Fitted) -> Fitted:
         return fitted
     if valid is None or not (valid.history.kinds == Kind.DISLIKE.value).any():
         return fitted
-    panel, scorer = Panel.of(valid, inventory.n_users, inventory.hidden).first(1000), fitted.scorer
+    panel, scorer = (
+        EvaluationUsers.of(valid, inventory.n_users, inventory.hidden).first(1000),
+        fitted.scorer,
+    )
 
     def judge(values: dict[str, float]) -> float:
         trial = Scorer(scorer.blend.model_copy(update=values), scorer.vectors)
-        return sum(panel.judge(trial).headline().values())
+        return sum(panel.evaluate(trial).headline().values())
 
     start = {"dislike_strength": settings.blend.dislike_strength}
-    best = climb(start, {"dislike_strength": DISLIKE_STRENGTHS}, judge, least_gain=1.01)
+    best = coordinate_search(start, {"dislike_strength": DISLIKE_STRENGTHS}, judge, least_gain=1.01)
     settings = settings.model_copy(update={"blend": settings.blend.model_copy(update=best)})
     return replace(fitted, choices=replace(fitted.choices, settings=settings))
 
@@ -121,5 +137,5 @@ def _learn(task: Task, choices: Choices, trainer: Trainer, epochs: dict[str, int
 def _with_cold_items(block: BlockVectors, ridge: FactRidge) -> BlockVectors:
     if block.users is not None:
         return block
-    keys, history = ridge.fill(torch.cat([block.keys, block.history], 1)).chunk(2, 1)
-    return replace(block, keys=keys.contiguous(), history=history.contiguous())
+    keys, history = ridge.fill(torch.cat([block.item_embeddings, block.history], 1)).chunk(2, 1)
+    return replace(block, item_embeddings=keys.contiguous(), history=history.contiguous())

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 import xxhash
 
-from training.tensors.task import Task
+from whyrec.training.tensors.task import Task
 
 FORMAT_VERSION = 1
 FOLDER = "checkpoints"

@@ -10,16 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from training.learning.adam import Adam
-from training.learning.checkpoints import Checkpoint
-from training.learning.team import Team
-from training.models.base import Model
-from training.models.objectives import ranking_loss
-from training.progress import progress_bar, say
-from training.settings import ModelSettings
-from training.tensors.feedback import Feedback, take_batch
-from training.tensors.validation import Validation
 from whyrec.errors import TrainingError
+from whyrec.training.learning.adam import Adam
+from whyrec.training.learning.checkpoints import Checkpoint
+from whyrec.training.learning.process_group import ProcessGroup
+from whyrec.training.model_settings import ModelSettings
+from whyrec.training.models.base import Model
+from whyrec.training.models.objectives import ranking_loss
+from whyrec.training.progress import progress_bar, say
+from whyrec.training.tensors.feedback import Feedback, take_batch
+from whyrec.training.tensors.validation import Validation
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Curve:
 class Run:
     """How a fit is carried out, apart from what is fitted."""
 
-    team: Team
+    group: ProcessGroup
     seed: int
     label: str
     checkpoint: Checkpoint | None = None
@@ -56,20 +56,20 @@ def seed_torch(*numbers: int) -> None:
 
 def fit(model: Model[Any], feedback: Feedback, validation: Validation | None, run: Run) -> Curve:
     """Train until the epochs or the patience run out, and leave the model at its best check."""
-    settings, team = model.settings, run.team
+    settings, group = model.settings, run.group
     optimizer = Adam(model.parameter_groups(), settings.beta2)
-    state = team.from_leader(run.checkpoint.load() if run.checkpoint else None)
+    state = group.from_leader(run.checkpoint.load() if run.checkpoint else None)
     curve, best, epoch = Curve(), None, 0
     if state is not None:
         model.load_state_dict(state["model"])
         optimizer.load_state_dict(state["optimizer"])
         curve, best, epoch = Curve(**state["curve"]), state["best"], state["epoch"]
-        if team.leads:
+        if group.is_leader:
             say(f"{run.label}: resuming from the checkpoint at epoch {epoch}.")
     last_epoch = state["last_epoch"] if state else run.last_epoch or settings.epochs
     checked = None if validation is None else validation.for_search()
     saved_at = time.monotonic()
-    with progress_bar(run.label, last_epoch, team.leads) as show:
+    with progress_bar(run.label, last_epoch, group.is_leader) as show:
         while epoch < last_epoch:
             started = time.perf_counter()
             loss = _train_epoch(model, optimizer, feedback, run, epoch)
@@ -78,7 +78,7 @@ def fit(model: Model[Any], feedback: Feedback, validation: Validation | None, ru
             epoch += 1
             show(epoch)
             if epoch % settings.check_every == 0 or epoch == last_epoch:
-                quality = team.from_leader(model.judge(feedback, checked) if checked else None)
+                quality = group.from_leader(model.evaluate(feedback, checked) if checked else None)
                 if _record(curve, epoch, quality):
                     best = copy.deepcopy(model.state_dict())
                 elif epoch - curve.best_epoch >= settings.patience * settings.check_every:
@@ -110,26 +110,26 @@ def _train_epoch(
 ) -> float:
     """Each step takes one batch of users per rank. Seeds depend on the epoch alone, so a resumed
     run repeats what the killed one would have done."""
-    settings, team = model.settings, run.team
+    settings, group = model.settings, run.group
     seed_torch(run.seed, epoch)
     users = feedback.edges.filled_rows
-    n_steps = math.ceil(_count_batches(settings, feedback) / team.size)
+    n_steps = math.ceil(_count_batches(settings, feedback) / group.size)
     batches = users[torch.randperm(len(users), device=users.device)].tensor_split(
-        n_steps * team.size
+        n_steps * group.size
     )
-    seed_torch(run.seed, epoch, team.rank + 1)
+    seed_torch(run.seed, epoch, group.rank + 1)
     model.train()
     losses = []
-    for step, rows in enumerate(batches[team.rank :: team.size]):
+    for step, rows in enumerate(batches[group.rank :: group.size]):
         done = (epoch + step / n_steps) / settings.epochs
         pace = (1 + math.cos(math.pi * done)) / 2 if settings.schedule == "cosine" else 1.0
         batch = take_batch(feedback, rows.sort().values, settings.hidden_share)
         loss = ranking_loss(model, batch, feedback.likes.item_counts)
         (loss + model.side_loss()).backward()
         losses.append(loss.detach())
-        if team.size > 1:
-            team.average([*(_gradient(parameter) for parameter in model.parameters()), losses[-1]])
-        optimizer.step(pace * math.sqrt(team.size))
+        if group.size > 1:
+            group.average([*(_gradient(parameter) for parameter in model.parameters()), losses[-1]])
+        optimizer.step(pace * math.sqrt(group.size))
     mean = float(torch.stack(losses).mean())
     if not math.isfinite(mean + float(model.nodes.detach().sum())):
         raise TrainingError(

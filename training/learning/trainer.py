@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from training.learning.checkpoints import Checkpoint
-from training.learning.loop import Curve, Run, fit, seed_torch
-from training.learning.team import Team
-from training.models.base import Model
-from training.models.kgat import KGAT
-from training.models.ripple import Ripple
-from training.models.sigformer import SIGformer
-from training.settings import ModelName, ModelSettings
-from training.tensors.facts import Facts
-from training.tensors.task import Task
+from whyrec.training.learning.checkpoints import Checkpoint
+from whyrec.training.learning.loop import Curve, Run, fit, seed_torch
+from whyrec.training.learning.process_group import ProcessGroup
+from whyrec.training.model_settings import ModelName, ModelSettings
+from whyrec.training.models.base import Model
+from whyrec.training.models.kgat import KGAT
+from whyrec.training.models.ripple import Ripple
+from whyrec.training.models.sigformer import SIGformer
+from whyrec.training.tensors.facts import Facts
+from whyrec.training.tensors.task import Task
 
 MODELS: dict[ModelName, type[Model[Any]]] = {"kgat": KGAT, "ripple": Ripple, "sigformer": SIGformer}
 
@@ -40,9 +40,13 @@ class Trainer:
     """With an artifacts folder, fits are checkpointed there."""
 
     def __init__(
-        self, team: Team, seed: int, artifacts: Path | None = None, checkpoint_seconds: float = 30
+        self,
+        group: ProcessGroup,
+        seed: int,
+        artifacts: Path | None = None,
+        checkpoint_seconds: float = 30,
     ) -> None:
-        self.team, self.seed = team, seed
+        self.group, self.seed = group, seed
         self._artifacts, self._checkpoint_seconds = artifacts, checkpoint_seconds
         self._last_task: Task | None = None
 
@@ -53,23 +57,23 @@ class Trainer:
         # `replace` leaves the cached tensors behind, which belong to this rank's device.
         sent = None if task is self._last_task else replace(task, valid=None)
         self._last_task = task
-        order = self.team.from_leader(_Order(name, settings, last_epoch, sent))
+        order = self.group.from_leader(_Order(name, settings, last_epoch, sent))
         checkpoint = None
         if self._artifacts is not None:
-            description = f"{name} {settings!r} {last_epoch} {self.seed} {self.team.size}"
+            description = f"{name} {settings!r} {last_epoch} {self.seed} {self.group.size}"
             checkpoint = Checkpoint.of(self._artifacts, task, description)
         return self._carry_out(order, task, checkpoint)
 
     def follow(self) -> None:
         """On the other ranks: take part in each fit until the leader dismisses them."""
-        while (order := self.team.from_leader(NO_ORDER)) is not None:
+        while (order := self.group.from_leader(NO_ORDER)) is not None:
             if order.task is not None:
-                self._last_task = replace(order.task, device=self.team.device)
+                self._last_task = replace(order.task, device=self.group.device)
             assert self._last_task is not None
             self._carry_out(order, self._last_task, None)
 
-    def dismiss(self) -> None:
-        self.team.from_leader(NO_ORDER)
+    def shut_down(self) -> None:
+        self.group.from_leader(NO_ORDER)
 
     def _carry_out(self, order: _Order, task: Task, checkpoint: Checkpoint | None) -> Trained:
         inventory, settings, seed = task.inventory, order.settings, self.seed
@@ -84,6 +88,6 @@ class Trainer:
         )
         model = MODELS[order.name](settings, task.feedback, facts).to(task.device)
         run = Run(
-            self.team, seed, order.name, checkpoint, self._checkpoint_seconds, order.last_epoch
+            self.group, seed, order.name, checkpoint, self._checkpoint_seconds, order.last_epoch
         )
         return Trained(model, fit(model, task.feedback, task.validation, run))

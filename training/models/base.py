@@ -7,12 +7,12 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor, nn
 
-from training.settings import ModelSettings
-from training.tensors.blocks import BlockVectors
-from training.tensors.dense import unit_rows
-from training.tensors.facts import Facts
-from training.tensors.feedback import Feedback
-from training.tensors.validation import Validation
+from whyrec.training.model_settings import ModelSettings
+from whyrec.training.tensors.blocks import BlockVectors
+from whyrec.training.tensors.dense import unit_rows
+from whyrec.training.tensors.facts import Facts
+from whyrec.training.tensors.feedback import Feedback
+from whyrec.training.tensors.validation import Validation
 
 EDGES_PER_PASS = 2_000_000
 Settings = TypeVar("Settings", bound=ModelSettings)
@@ -85,9 +85,9 @@ class Model(nn.Module, Generic[Settings]):
         # A user with no feedback has only a random start, and must get the popular list.
         return self._head(Outputs(items, users * (feedback.edges.degrees > 0)[:, None]))
 
-    def judge(self, feedback: Feedback, validation: Validation) -> float:
+    def evaluate(self, feedback: Feedback, validation: Validation) -> float:
         """What early stopping looks at."""
-        return validation.judge(self.block(feedback, n_passes=1))
+        return validation.evaluate(self.block(feedback, n_passes=1))
 
     def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
         """Parameters with their learning rate."""

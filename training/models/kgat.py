@@ -21,13 +21,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from training.models.base import Model, Outputs
-from training.settings import Aggregator, KGATSettings
-from training.tensors.dense import dropout, unit_rows
-from training.tensors.facts import Facts, RelationGroups, directed_relations
-from training.tensors.feedback import Feedback
-from training.tensors.sparse import Edges
 from whyrec.storage.graph import FactGraph
+from whyrec.training.model_settings import Aggregator, KGATSettings
+from whyrec.training.models.base import Model, Outputs
+from whyrec.training.tensors.dense import dropout, unit_rows
+from whyrec.training.tensors.facts import Facts, RelationGroups, directed_relations
+from whyrec.training.tensors.feedback import Feedback
+from whyrec.training.tensors.sparse import Edges
 
 LEAK = 0.2
 

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from training.closed_form.spectrum import visible_spectrum
-from training.models.base import Model
-from training.models.ripple import Ripple
-from training.tensors.blocks import BlockVectors
-from training.tensors.feedback import Batch, Feedback
-from training.tensors.sparse import Edges
+from whyrec.training.closed_form.spectrum import visible_spectrum
+from whyrec.training.models.base import Model
+from whyrec.training.models.ripple import Ripple
+from whyrec.training.tensors.blocks import BlockVectors
+from whyrec.training.tensors.feedback import Batch, Feedback
+from whyrec.training.tensors.sparse import Edges
 
 LOGITS_PER_CHUNK = {"cpu": 2**19, "cuda": 2**27}
 
@@ -42,12 +42,12 @@ def softmax_loss(
     weights = weights * factors.index_select(0, targets.edges.rows)
 
     assert settings.temperature is not None
-    users, keys = block.user_vectors(visible) / settings.temperature, block.keys
+    users, keys = block.user_vectors(visible) / settings.temperature, block.item_embeddings
     bias = block.bias / settings.temperature
     if settings.residual:
         spectrum = visible_spectrum(visible)
         users = torch.cat([users, model.spectrum_gain.exp() * spectrum.user_vectors(visible)], 1)
-        keys = torch.cat([keys, spectrum.keys], 1)
+        keys = torch.cat([keys, spectrum.item_embeddings], 1)
     hits = (users * targets.edges.gather(weights, keys)).sum()
     hits = hits + weights @ bias.index_select(0, targets.edges.columns)
 
@@ -122,7 +122,7 @@ def pairwise_loss(model: Model[Any], block: BlockVectors, targets: Feedback) -> 
         targets = targets.likes
     edges, users = targets.edges, block.user_vectors(targets)
     others = Edges(edges.rows, _unmet_items(edges, edges), edges.n_rows, edges.n_columns)
-    gaps = edges.dots(users, block.keys) - others.dots(users, block.keys)
+    gaps = edges.dots(users, block.item_embeddings) - others.dots(users, block.item_embeddings)
     losses = functional.softplus(-gaps * torch.where(targets.is_like, 1.0, settings.beta or 0.0))
     user_norms, item_norms = (
         model.users.square().sum(1),

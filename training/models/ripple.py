@@ -15,14 +15,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from training.models.base import Model, Outputs
-from training.settings import RippleSettings
-from training.tensors.facts import Facts, RelationGroups
-from training.tensors.feedback import Feedback
-from training.tensors.sparse import Edges, offsets_of
-from training.tensors.validation import Validation
 from whyrec.lists.click import RippleModel
 from whyrec.score.ripples import RippleGraph, RippleSet, responses, ripple_sets
+from whyrec.training.model_settings import RippleSettings
+from whyrec.training.models.base import Model, Outputs
+from whyrec.training.tensors.facts import Facts, RelationGroups
+from whyrec.training.tensors.feedback import Feedback
+from whyrec.training.tensors.sparse import Edges, offsets_of
+from whyrec.training.tensors.validation import Validation
 
 FACTS_PER_STEP = 1024
 SERVED_SET_SIZE = 64
@@ -89,10 +89,10 @@ class Ripple(Model[RippleSettings]):
         return (response * candidates).sum(1) * has_likes.view_as(seeds)[:, 0]
 
     @torch.no_grad()
-    def judge(self, feedback: Feedback, validation: Validation) -> float:
+    def evaluate(self, feedback: Feedback, validation: Validation) -> float:
         """Trained on clicks, it is judged by how often a held-out like beats a random item."""
         if self.settings.objective != "click":
-            return super().judge(feedback, validation)
+            return super().evaluate(feedback, validation)
         self.eval()
         targets, history = validation.targets.edges, validation.history
         items = torch.cat([targets.columns, torch.randint_like(targets.columns, self.n_items)])

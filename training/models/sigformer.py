@@ -20,12 +20,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from training.models.base import Model, Outputs
-from training.settings import SIGformerSettings
-from training.tensors.facts import Facts
-from training.tensors.feedback import Feedback
-from training.tensors.sparse import Edges
-from training.tensors.svd import top_singular
+from whyrec.training.model_settings import SIGformerSettings
+from whyrec.training.models.base import Model, Outputs
+from whyrec.training.tensors.facts import Facts
+from whyrec.training.tensors.feedback import Feedback
+from whyrec.training.tensors.sparse import Edges
+from whyrec.training.tensors.svd import top_singular
 
 LOGIT_CAP = math.log(5)
 

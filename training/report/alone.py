@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from training.fitting.assembly import TIE_BREAK
-from training.fitting.blending import even_weights
-from training.fitting.fitted import Fitted
 from whyrec.score.blend import LENGTH_KNOTS
 from whyrec.score.scoring import Scorer
+from whyrec.training.fitting.assembly import TIE_BREAK
+from whyrec.training.fitting.blending import even_weights
+from whyrec.training.fitting.fitted import Fitted
 
 
 def parts_alone(fitted: Fitted) -> Iterator[tuple[str, Scorer]]:
@@ -39,7 +39,7 @@ def _neighbours_alone(scorer: Scorer, fallback: str) -> Scorer:
     }
     narrow = replace(
         vectors,
-        keys=vectors.keys.take([0, column], axis=1),
+        item_embeddings=vectors.item_embeddings.take([0, column], axis=1),
         history=np.zeros((scorer.n_items, 1), np.float32),
         tried_scales=vectors.tried_scales.take([0, -1], axis=1),
         stored_users=None,

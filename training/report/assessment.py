@@ -4,18 +4,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from training.dataset import Holdout, Split
-from training.evaluation.panel import LEAST_SAMPLE, SAMPLE_WORK, Outcome, Panel, users_within
-from training.fitting.fitted import Fitted
-from training.report.alone import parts_alone
-from training.report.figures import FIGURES, Blocks, Clicks, Figures, TrainingCurve
-from training.report.measuring import Meter, click_figures
-from training.report.page import render_page
 from whyrec.arrays import Floats, Ints
 from whyrec.history import History
 from whyrec.lists.click import Calibration, click_features, sigmoid
 from whyrec.storage.bundle import REPORT
 from whyrec.storage.manifest import Manifest
+from whyrec.training.dataset import Holdout, Split
+from whyrec.training.evaluation.users import (
+    LEAST_SAMPLE,
+    SAMPLE_WORK,
+    EvaluationUsers,
+    Outcome,
+    users_within,
+)
+from whyrec.training.fitting.fitted import Fitted
+from whyrec.training.report.alone import parts_alone
+from whyrec.training.report.figures import FIGURES, Blocks, Clicks, Figures, TrainingCurve
+from whyrec.training.report.measuring import Meter, click_figures
+from whyrec.training.report.page import render_page
 
 TEST_FILE_WORK = 4e12
 """Users x items x width: up to here, every user of a test file is ranked."""
@@ -28,7 +34,7 @@ MOST_SIDE_USERS = 3000
 class Trial:
     """The served lists and the popular ones, for the users of one holdout."""
 
-    panel: Panel
+    panel: EvaluationUsers
     n_eligible: int
     ours: Outcome
     popular: Outcome
@@ -81,7 +87,7 @@ class Assessment:
     def _blocks(self, trial: Trial, meter: Meter, n_users: int) -> Blocks:
         panel = trial.panel.first(min(n_users, users_within(SAMPLE_WORK / 4, self.fitted.scorer)))
         outcomes = {"blend": trial.ours[: len(panel)]}
-        outcomes |= {name: panel.judge(scorer) for name, scorer in parts_alone(self.fitted)}
+        outcomes |= {name: panel.evaluate(scorer) for name, scorer in parts_alone(self.fitted)}
         outcomes["popularity"] = trial.popular[: len(panel)]
         rankers = {name: meter.quality(outcome) for name, outcome in outcomes.items()}
         return Blocks(n_users=len(panel), rankers=rankers)
@@ -112,12 +118,12 @@ def assess(fitted: Fitted, split: Split, notes: list[str], calibration: Calibrat
     def run(name: Literal["valid", "test"], holdout: Holdout | None, n_users: int) -> None:
         if holdout is None or not holdout.targets.is_like.any():
             return
-        everyone = Panel.of(holdout, task.inventory.n_users, task.inventory.hidden)
+        everyone = EvaluationUsers.of(holdout, task.inventory.n_users, task.inventory.hidden)
         is_file = name == "test" and len(holdout.history) == len(split.refit or split.train)
         is_whole = is_file and len(everyone) <= users_within(TEST_FILE_WORK, scorer)
         panel = everyone if is_whole else everyone.first(n_users)
-        popular = panel.judge_popularity(task.rows, task.repeats)
-        trials[name] = Trial(panel, len(everyone), panel.judge(scorer), popular)
+        popular = panel.evaluate_popularity(task.rows, task.repeats)
+        trials[name] = Trial(panel, len(everyone), panel.evaluate(scorer), popular)
 
     run("valid", split.valid, min(users_within(SAMPLE_WORK / 4, scorer), MOST_SIDE_USERS))
     run("test", split.test, n_test_users)

@@ -6,9 +6,9 @@ from typing import Literal, Self
 import orjson
 from pydantic import BaseModel, ConfigDict
 
-from training.evaluation.metrics import margin
 from whyrec.arrays import Floats
 from whyrec.errors import BundleError
+from whyrec.training.evaluation.metrics import margin
 
 FIGURES = "figures.json"
 FORMAT_VERSION = 1

@@ -1,7 +1,7 @@
 """What each model has to work with, in a sentence."""
 
-from training.dataset import Interactions, Inventory
-from training.settings import Settings
+from whyrec.training.dataset import Interactions, Inventory
+from whyrec.training.settings import Settings
 
 
 def describe_inputs(rows: Interactions, inventory: Inventory, settings: Settings) -> list[str]:

@@ -7,11 +7,15 @@ from typing import Literal
 
 import numpy as np
 
-from training.dataset import Holdout, among
-from training.evaluation import metrics
-from training.evaluation.clicks import labelled_items
-from training.evaluation.panel import KS, MEASURES, Outcome
-from training.report.figures import (
+from whyrec.arrays import Flags, Floats, Ints
+from whyrec.feedback import Kind
+from whyrec.history import History
+from whyrec.score.scoring import Scorer
+from whyrec.training.dataset import Holdout, among
+from whyrec.training.evaluation import metrics
+from whyrec.training.evaluation.clicks import labelled_items
+from whyrec.training.evaluation.users import KS, MEASURES, Outcome
+from whyrec.training.report.figures import (
     ClickQuality,
     Clicks,
     Estimate,
@@ -20,10 +24,6 @@ from training.report.figures import (
     Quality,
     Ranking,
 )
-from whyrec.arrays import Flags, Floats, Ints
-from whyrec.feedback import Kind
-from whyrec.history import History
-from whyrec.score.scoring import Scorer
 
 GROUP_EDGES = (0, 1, 5, 15, 50, 150)
 N_MOST_LISTED = 10

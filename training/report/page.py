@@ -5,12 +5,12 @@ from typing import Any
 
 import jinja2
 
-from training.evaluation.panel import KS
-from training.report import plots, wording
-from training.report.figures import Figures, Quality, Ranking, TrainingCurve
-from training.report.plots import Chart, Series, line_chart
 from whyrec.score.blend import LENGTH_KNOTS, Blend
 from whyrec.storage.manifest import Manifest
+from whyrec.training.evaluation.users import KS
+from whyrec.training.report import plots, wording
+from whyrec.training.report.figures import Figures, Quality, Ranking, TrainingCurve
+from whyrec.training.report.plots import Chart, Series, line_chart
 
 MODEL_SECTIONS = ("kgat", "ripple", "sigformer")
 TIME_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 0}
@@ -18,7 +18,7 @@ TIME_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 0}
 
 def render_page(figures: Figures, manifest: Manifest) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("training.report"),
+        loader=jinja2.PackageLoader("whyrec.training.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

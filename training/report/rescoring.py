@@ -6,15 +6,15 @@ from typing import Self
 
 import numpy as np
 
-from training.data.loaded import Dataset
-from training.dataset import Holdout, Interactions, among
-from training.evaluation.panel import Panel
-from training.report.figures import Figures, read_figures
-from training.report.measuring import Meter, click_figures
 from whyrec.arrays import Ints
 from whyrec.errors import DataError
 from whyrec.lists.click import click_probabilities, is_relative
 from whyrec.storage.bundle import Bundle
+from whyrec.training.data.loaded import Dataset
+from whyrec.training.dataset import Holdout, Interactions, among
+from whyrec.training.evaluation.users import EvaluationUsers
+from whyrec.training.report.figures import Figures, read_figures
+from whyrec.training.report.measuring import Meter, click_figures
 from whyrec.vocabulary import Vocabulary
 
 LEAST_OVERLAP = 0.9
@@ -91,10 +91,10 @@ def ranking_figures(match: Match) -> Figures:
         return stored.model_copy(update={"notes": [STORED, *match.notes]})
     if not match.test.is_like.any():
         raise DataError(" ".join(["The test file has no like to find.", *match.notes]))
-    panel = Panel.of(Holdout(match.learned, match.test), len(bundle.users), bundle.hidden)
-    popular = panel.judge_popularity(match.learned, bundle.manifest.blend.repeats)
+    panel = EvaluationUsers.of(Holdout(match.learned, match.test), len(bundle.users), bundle.hidden)
+    popular = panel.evaluate_popularity(match.learned, bundle.manifest.blend.repeats)
     meter = Meter(bundle.items.ids, bundle.titles, bundle.hidden, match.sampled_negatives)
-    ranking = meter.ranking("test", panel.judge(bundle.scorer), popular, len(panel))
+    ranking = meter.ranking("test", panel.evaluate(bundle.scorer), popular, len(panel))
     # Equal figures for the popular list show that this is the test file that training saw.
     is_same = stored.ranking is not None and stored.ranking.popularity == ranking.popularity
     notes = [SCORED, *match.notes]

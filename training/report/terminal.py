@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from training.evaluation.panel import KS
-from training.report.figures import Clicks, Figures, Quality, Ranking
-from training.report.wording import (
+from whyrec.terminal import printable, table
+from whyrec.training.evaluation.users import KS
+from whyrec.training.report.figures import Clicks, Figures, Quality, Ranking
+from whyrec.training.report.wording import (
     MEASURE_NAMES,
     basis_text,
     click_text,
@@ -12,7 +13,6 @@ from training.report.wording import (
     part_name,
     verdict_text,
 )
-from whyrec.terminal import printable, table
 
 
 def figures_text(figures: Figures) -> str:

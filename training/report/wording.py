@@ -1,6 +1,6 @@
 """The sentences and numbers that the page and the terminal share."""
 
-from training.report.figures import Clicks, Estimate, Ranking
+from whyrec.training.report.figures import Clicks, Estimate, Ranking
 
 MEASURE_NAMES = {"recall": "Recall", "ndcg": "NDCG", "precision": "Precision", "f1": "F1"}
 PART_NAMES = {

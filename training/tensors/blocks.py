@@ -4,20 +4,20 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from training.tensors.dense import unit_rows
-from training.tensors.feedback import Feedback
 from whyrec.score.formula import EPSILON
+from whyrec.training.tensors.dense import unit_rows
+from whyrec.training.tensors.feedback import Feedback
 
 
 @dataclass(frozen=True)
 class BlockVectors:
-    """`keys` and `history` are `[n_items, d]`; see `whyrec.score.scoring.ItemVectors`.
+    """`item_embeddings` and `history` are `[n_items, d]`; see `whyrec.score.scoring.ItemVectors`.
 
     A stored block has `users: [n_users, d]`, and its history vectors go unused. `bias: [n_items]`
     adds to the block's own scores, and becomes a popularity column in the blend.
     """
 
-    keys: Tensor
+    item_embeddings: Tensor
     history: Tensor
     tried_scales: Tensor
     bias: Tensor | None = None

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from training.tensors.dense import project_groups
-from training.tensors.sparse import Edges
 from whyrec.arrays import Flags, Ints
 from whyrec.storage.graph import FactGraph
+from whyrec.training.tensors.dense import project_groups
+from whyrec.training.tensors.sparse import Edges
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from training.dataset import Interactions
-from training.tensors.sparse import Edges
 from whyrec.arrays import Floats
+from whyrec.training.dataset import Interactions
+from whyrec.training.tensors.sparse import Edges
 
 
 @dataclass(frozen=True)

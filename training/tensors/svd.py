@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from training.tensors.sparse import Edges, strips
+from whyrec.training.tensors.sparse import Edges, strips
 
 
 @torch.no_grad()

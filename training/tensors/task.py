@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from training.data.loaded import Dataset
-from training.dataset import Holdout, Interactions, Inventory, Split
-from training.tensors.facts import Facts
-from training.tensors.feedback import Feedback
-from training.tensors.sparse import Edges
-from training.tensors.validation import Validation
 from whyrec.arrays import Floats, offsets_of, spans
 from whyrec.feedback import Kind
 from whyrec.score.blend import Fade
 from whyrec.score.formula import faded
+from whyrec.training.data.loaded import Dataset
+from whyrec.training.dataset import Holdout, Interactions, Inventory, Split
+from whyrec.training.tensors.facts import Facts
+from whyrec.training.tensors.feedback import Feedback
+from whyrec.training.tensors.sparse import Edges
+from whyrec.training.tensors.validation import Validation
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from training.dataset import Holdout
-from training.evaluation import metrics
-from training.tensors.blocks import BlockVectors
-from training.tensors.feedback import Feedback
 from whyrec.arrays import Floats
+from whyrec.training.dataset import Holdout
+from whyrec.training.evaluation import metrics
+from whyrec.training.tensors.blocks import BlockVectors
+from whyrec.training.tensors.feedback import Feedback
 
 SCORES_PER_CHUNK = {"cpu": 2**22, "cuda": 2**28}
 GROUP = 16
@@ -85,12 +85,12 @@ class Validation:
         return (metrics.ndcg(hits, n_targets) + metrics.recall(hits, n_targets)) / 2
 
     @torch.no_grad()
-    def judge(self, block: BlockVectors) -> float:
+    def evaluate(self, block: BlockVectors) -> float:
         """The mean quality of one block alone."""
         users = block.user_vectors(self.history)
         bias = users.new_zeros(()) if block.bias is None else block.bias
         lists = [
-            self.best_items((users[rows] @ block.keys.T).add_(bias), rows, metrics.K)
+            self.best_items((users[rows] @ block.item_embeddings.T).add_(bias), rows, metrics.K)
             for rows in self.chunks()
         ]
         return float(np.mean(self.quality(torch.cat(lists))))

@@ -5,17 +5,19 @@ import torch
 
 from tests.support import quick
 from tests.support.graphs import planted_task
-from training.closed_form.fact_regression import FactRidge
 from whyrec.items.new_items import vectors_from_facts
 from whyrec.storage.versions import open_current
+from whyrec.training.closed_form.fact_regression import FactRidge
 
 
 def test_a_live_item_gets_the_vectors_of_a_trained_one_with_the_same_facts(tmp_path):
     tables = quick.split_tables([row for row in quick.simulated_rows() if row[1] != "<i>7"])
     quick.train(quick.write_data(tmp_path / "data", tables), tmp_path / "out")
     bundle = open_current(tmp_path / "out")
-    live = vectors_from_facts(bundle, [[("kind", "kind 1")], [("kind", "kind 2")]]).keys[:, :8]
-    trained = bundle.scorer.vectors.keys[bundle.items.index("<i>7"), :8]
+    live = vectors_from_facts(bundle, [[("kind", "kind 1")], [("kind", "kind 2")]]).item_embeddings[
+        :, :8
+    ]
+    trained = bundle.scorer.vectors.item_embeddings[bundle.items.index("<i>7"), :8]
     assert np.linalg.norm(live[0] - trained) < 0.25 * np.linalg.norm(live[1] - trained)
 
 

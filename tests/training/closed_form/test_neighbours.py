@@ -3,7 +3,7 @@
 import torch
 
 from tests.support.graphs import planted_task
-from training.closed_form.neighbours import nearest
+from whyrec.training.closed_form.neighbours import nearest
 
 
 def test_neighbours_match_the_dense_formula():

@@ -3,17 +3,17 @@
 import numpy as np
 import pytest
 
-from training.comparisons.questions import plain_answer
-from training.comparisons.without import muted
-from training.dataset import Holdout, Interactions
-from training.evaluation import metrics
-from training.evaluation.panel import Panel
-from training.report.figures import Estimate
-from training.report.measuring import Meter, click_figures
 from whyrec.feedback import Kind
 from whyrec.score.blend import Blend, Block
 from whyrec.score.formula import ItemVectors
 from whyrec.score.scoring import Scorer
+from whyrec.training.comparisons.questions import plain_answer
+from whyrec.training.comparisons.without import muted
+from whyrec.training.dataset import Holdout, Interactions
+from whyrec.training.evaluation import metrics
+from whyrec.training.evaluation.users import EvaluationUsers
+from whyrec.training.report.figures import Estimate
+from whyrec.training.report.measuring import Meter, click_figures
 
 LIKE, TRIED, DISLIKE = Kind
 N_ITEMS = 30
@@ -38,8 +38,8 @@ def in_index_order(repeats=False):
 
 
 def judged(history, targets, hidden=NONE_HIDDEN, repeats=False):
-    panel = Panel.of(Holdout(history, targets), 2, hidden)
-    return panel.judge(in_index_order(repeats))[np.argsort(panel.users)]
+    panel = EvaluationUsers.of(Holdout(history, targets), 2, hidden)
+    return panel.evaluate(in_index_order(repeats))[np.argsort(panel.users)]
 
 
 def test_one_hit_of_three_at_rank_one():
@@ -94,9 +94,9 @@ def test_the_popular_list_counts_likes_and_leaves_out_seen_and_hidden_items():
     train = rows(
         (0, 9, LIKE), (1, 9, LIKE), (1, 8, LIKE), (1, 7, LIKE), (0, 6, TRIED), (1, 6, TRIED)
     )
-    panel = Panel.of(Holdout(train, rows((0, 8, LIKE))), 2, np.arange(N_ITEMS) == 7)
-    assert panel.judge_popularity(train, repeats=False).lists[0, :2].tolist() == [8, 0]
-    assert panel.judge_popularity(train, repeats=True).lists[0, :2].tolist() == [9, 8]
+    panel = EvaluationUsers.of(Holdout(train, rows((0, 8, LIKE))), 2, np.arange(N_ITEMS) == 7)
+    assert panel.evaluate_popularity(train, repeats=False).lists[0, :2].tolist() == [8, 0]
+    assert panel.evaluate_popularity(train, repeats=True).lists[0, :2].tolist() == [9, 8]
 
 
 def test_coverage_groups_and_items_that_were_not_liked():

@@ -3,12 +3,12 @@
 import torch
 
 from tests.support.graphs import CPU, planted_task
-from training.closed_form import spectrum
-from training.fitting import choosing
-from training.learning.team import Team
-from training.learning.trainer import Trainer
-from training.recipes import resolve_settings
-from training.settings import SpectrumSettings
+from whyrec.training.closed_form import spectrum
+from whyrec.training.fitting import choosing
+from whyrec.training.learning.process_group import ProcessGroup
+from whyrec.training.learning.trainer import Trainer
+from whyrec.training.recipes import resolve_settings
+from whyrec.training.settings import SpectrumSettings
 
 
 def test_the_fade_depends_on_the_seed_alone_where_no_search_ran_before_it(monkeypatch):
@@ -22,7 +22,7 @@ def test_the_fade_depends_on_the_seed_alone_where_no_search_ran_before_it(monkey
     settings = resolve_settings("paper", None, ["blend.time=true"])
     for earlier_state in (1, 2):
         torch.manual_seed(earlier_state)
-        choosing.choose(task, settings, Trainer(Team(CPU), 0))
+        choosing.choose(task, settings, Trainer(ProcessGroup(CPU), 0))
     first, second = factors
     assert first.vectors.equal(second.vectors)
 

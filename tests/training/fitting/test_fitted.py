@@ -7,25 +7,25 @@ import pytest
 import torch
 
 from tests.support.graphs import CPU, interactions, inventory, planted_task
-from training.dataset import Holdout
-from training.evaluation.panel import Panel
-from training.fitting.blending import best_candidates, choose_weights
-from training.fitting.fitted import fit_task
-from training.learning.team import Team
-from training.learning.trainer import MODELS, Trainer
-from training.recipes import resolve_settings
-from training.tensors.task import Task
 from whyrec.history import History
 from whyrec.score.blend import Fade
 from whyrec.score.breakdown import breakdown
 from whyrec.score.ranking import rank_exactly
+from whyrec.training.dataset import Holdout
+from whyrec.training.evaluation.users import EvaluationUsers
+from whyrec.training.fitting.blending import best_candidates, choose_weights
+from whyrec.training.fitting.fitted import fit_task
+from whyrec.training.learning.process_group import ProcessGroup
+from whyrec.training.learning.trainer import MODELS, Trainer
+from whyrec.training.recipes import resolve_settings
+from whyrec.training.tensors.task import Task
 
 
 def fit(task, recipe="default", *more):
     each = ("epochs=12", "dimension=8", "temperature=0.2")
     assignments = [f"{model}.{value}" for model in MODELS for value in each]
     return fit_task(
-        task, resolve_settings(recipe, None, [*assignments, *more]), Trainer(Team(CPU), 0)
+        task, resolve_settings(recipe, None, [*assignments, *more]), Trainer(ProcessGroup(CPU), 0)
     )
 
 
@@ -75,13 +75,15 @@ def test_blocks_of_noise_do_not_drag_the_blend_below_its_best_part(fitted):
     torch.manual_seed(0)
     parts, task = fitted.learned.parts, fitted.task
     blocks = {
-        name: block if name == "kgat" else replace(block, keys=100 * torch.randn_like(block.keys))
+        name: block
+        if name == "kgat"
+        else replace(block, item_embeddings=100 * torch.randn_like(block.item_embeddings))
         for name, block in parts.blocks.items()
     }
     parts, users = replace(parts, blocks=blocks, neighbours={}), task.validation
     weights = choose_weights(parts, task, fitted.choices.settings.blend)
     blended = users.quality(best_candidates(parts, weights, users, 20).items).mean()
-    assert blended > users.judge(blocks["kgat"]) - 0.01
+    assert blended > users.evaluate(blocks["kgat"]) - 0.01
 
 
 def test_where_only_popularity_predicts_the_blend_matches_it():
@@ -91,9 +93,9 @@ def test_where_only_popularity_predicts_the_blend_matches_it():
     task = Task(
         inventory(300, 150), rows[~is_held], Holdout(rows[~is_held], rows[is_held]), False, CPU
     )
-    panel = Panel.of(task.valid, 300, task.inventory.hidden)
-    popular = panel.judge_popularity(task.rows, False).headline()
-    assert panel.judge(fit(task).scorer).headline()["ndcg@20"] > popular["ndcg@20"] - 0.01
+    panel = EvaluationUsers.of(task.valid, 300, task.inventory.hidden)
+    popular = panel.evaluate_popularity(task.rows, False).headline()
+    assert panel.evaluate(fit(task).scorer).headline()["ndcg@20"] > popular["ndcg@20"] - 0.01
 
 
 def test_old_feedback_fades_where_tastes_change():
@@ -106,11 +108,11 @@ def test_old_feedback_fades_where_tastes_change():
         [*new.users, *new.users], [*new.items, *old_items], times=[*new.times, *0 * new.times]
     )
     task = replace(steady, rows=rows, valid=Holdout(rows, steady.valid.targets))
-    panel = Panel.of(task.valid, 160, task.inventory.hidden)
+    panel = EvaluationUsers.of(task.valid, 160, task.inventory.hidden)
     timed, timeless = (fit(task, "default", f"blend.time={flag}") for flag in (True, False))
     assert timed.scorer.blend.fade is not None
     assert timeless.scorer.blend.fade is None
-    gain = [panel.judge(each.scorer).headline()["ndcg@20"] for each in (timed, timeless)]
+    gain = [panel.evaluate(each.scorer).headline()["ndcg@20"] for each in (timed, timeless)]
     assert gain[0] > 1.15 * gain[1]
 
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from training.learning.adam import Adam
+from whyrec.training.learning.adam import Adam
 
 
 def test_it_goes_on_from_a_state_of_torch_adam_as_that_would():

@@ -8,14 +8,14 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.support.graphs import CPU, build, planted_task
-from training.evaluation.panel import Panel
-from training.fitting.fitted import fit_task
-from training.learning.team import Team
-from training.learning.trainer import MODELS, Trainer
-from training.models.objectives import ranking_loss
-from training.recipes import resolve_settings
-from training.tensors.feedback import take_batch
-from training.tensors.sparse import Edges
+from whyrec.training.evaluation.users import EvaluationUsers
+from whyrec.training.fitting.fitted import fit_task
+from whyrec.training.learning.process_group import ProcessGroup
+from whyrec.training.learning.trainer import MODELS, Trainer
+from whyrec.training.models.objectives import ranking_loss
+from whyrec.training.recipes import resolve_settings
+from whyrec.training.tensors.feedback import take_batch
+from whyrec.training.tensors.sparse import Edges
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 GPU = torch.device("cuda")
@@ -65,11 +65,11 @@ def test_every_tensor_of_a_step_stays_on_the_device(name, recipe):
 
 def test_a_model_from_the_gpu_is_served_by_numpy_as_well_as_one_from_the_cpu():
     task, figures = planted_task(), []
-    panel = Panel.of(task.valid, 160, task.inventory.hidden)
+    panel = EvaluationUsers.of(task.valid, 160, task.inventory.hidden)
     for device in (CPU, GPU):
         fitted = fit_task(
-            replace(task, device=device), resolve_settings(), Trainer(Team(device), 0)
+            replace(task, device=device), resolve_settings(), Trainer(ProcessGroup(device), 0)
         )
-        assert isinstance(fitted.scorer.vectors.keys, np.ndarray)
-        figures.append(panel.judge(fitted.scorer).headline()["recall@20"])
+        assert isinstance(fitted.scorer.vectors.item_embeddings, np.ndarray)
+        figures.append(panel.evaluate(fitted.scorer).headline()["recall@20"])
     assert figures[1] == pytest.approx(figures[0], abs=0.02)

@@ -11,14 +11,14 @@ from tests.support.graphs import (
     model_settings,
     planted_task,
 )
-from training.learning.checkpoints import Checkpoint
-from training.learning.team import Team
-from training.learning.trainer import MODELS, Trainer
+from whyrec.training.learning.checkpoints import Checkpoint
+from whyrec.training.learning.process_group import ProcessGroup
+from whyrec.training.learning.trainer import MODELS, Trainer
 
 
 def train(name, recipe, task, artifacts=None, **changes):
     settings = model_settings(name, recipe, task, **{"epochs": 30, "dimension": 16, **changes})
-    return Trainer(Team(CPU), 0, artifacts, 0).train(name, settings, task)
+    return Trainer(ProcessGroup(CPU), 0, artifacts, 0).train(name, settings, task)
 
 
 def share_of_own_taste(model, task):
@@ -29,7 +29,7 @@ def share_of_own_taste(model, task):
         scores = model.click_logits(feedback, rows, items, feedback).view(160, 80)
     else:
         block = model.block(feedback)
-        scores = block.user_vectors(feedback) @ block.keys.T
+        scores = block.user_vectors(feedback) @ block.item_embeddings.T
     scores[feedback.edges.rows, feedback.edges.columns] = -torch.inf
     return (scores.topk(5).indices % 4 == torch.arange(160)[:, None] % 4).float().mean()
 
@@ -56,7 +56,7 @@ def test_it_stops_early_and_keeps_its_best_epoch():
     trained = train("kgat", "default", task, epochs=200, check_every=1, patience=2, dimension=2)
     curve = trained.curve
     assert len(curve.losses) == curve.best_epoch + 2 < 200
-    assert trained.model.judge(task.feedback, task.validation.for_search()) == max(curve.quality)
+    assert trained.model.evaluate(task.feedback, task.validation.for_search()) == max(curve.quality)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -10,10 +10,10 @@ from tests.support.graphs import (
     planted_task,
     tiny_task,
 )
-from training.learning.trainer import MODELS
-from training.models import objectives, sigformer
-from training.tensors.blocks import BlockVectors
-from training.tensors.feedback import Batch, take_batch
+from whyrec.training.learning.trainer import MODELS
+from whyrec.training.models import objectives, sigformer
+from whyrec.training.tensors.blocks import BlockVectors
+from whyrec.training.tensors.feedback import Batch, take_batch
 
 
 def test_no_spectrum_in_a_step_has_seen_its_targets(monkeypatch):
@@ -39,7 +39,7 @@ def test_the_chunked_softmax_matches_a_dense_one(monkeypatch):
     block, batch = model(task.feedback), take_batch(task.feedback, torch.arange(160), 0.3)
     leaves = [
         t.detach().requires_grad_()
-        for t in (block.keys, block.history, block.tried_scales, block.bias)
+        for t in (block.item_embeddings, block.history, block.tried_scales, block.bias)
     ]
     block = BlockVectors(*leaves)
     ours = objectives.softmax_loss(model, block, batch, task.feedback.likes.item_counts)
@@ -47,7 +47,7 @@ def test_the_chunked_softmax_matches_a_dense_one(monkeypatch):
     seen = dense(batch.visible.edges, batch.visible.weights) > 0
     targets = dense(batch.targets.edges, torch.where(batch.targets.is_like, 1.0, 0.25))
     targets *= seen.any(1, keepdim=True) * targets.sum(1, keepdim=True).clamp_min(1).rsqrt()
-    logits = (block.user_vectors(batch.visible) @ block.keys.T + block.bias) / 0.2
+    logits = (block.user_vectors(batch.visible) @ block.item_embeddings.T + block.bias) / 0.2
     reference = -(targets * logits.masked_fill(seen, -1e4).log_softmax(1)).sum() / targets.sum()
     assert_same_outputs_and_gradients(ours, reference, leaves)
 

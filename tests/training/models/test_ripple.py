@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from tests.support.graphs import assert_same_outputs_and_gradients, build, tiny_task
-from training.models import ripple
-from training.models.objectives import ranking_loss
-from training.tensors.feedback import Batch
 from whyrec.history import History
 from whyrec.lists.click import ripple_logits
 from whyrec.score.ripples import RippleGraph, ripple_sets
+from whyrec.training.models import ripple
+from whyrec.training.models.objectives import ranking_loss
+from whyrec.training.tensors.feedback import Batch
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from tests.support.graphs import (
     planted_task,
     tiny_task,
 )
-from training.models.sigformer import sample_walks, signed_graph, spectral_encoding
+from whyrec.training.models.sigformer import sample_walks, signed_graph, spectral_encoding
 
 
 @pytest.mark.parametrize("recipe", ["default", "paper"])

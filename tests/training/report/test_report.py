@@ -8,13 +8,13 @@ import pytest
 
 from tests.support.cli import whyrec
 from tests.support.quick import HOSTILE, simulated_rows, split_tables, train, write_data
-from training.report import assessment
-from training.report.figures import read_figures
 from whyrec.history import History
 from whyrec.items.catalogue import Catalogue
 from whyrec.lists.options import ListOptions
 from whyrec.lists.recommender import Recommender
 from whyrec.storage import versions
+from whyrec.training.report import assessment
+from whyrec.training.report.figures import read_figures
 
 ROWS = simulated_rows()
 TABLES = split_tables(ROWS) | {"test": [*ROWS[1750:], ("newcomer", "<i>1", 1), ("u1", "new", 1)]}

@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional
 
 from tests.support.graphs import assert_same_outputs_and_gradients
-from training.tensors.dense import dropout, project_groups, unit_rows
+from whyrec.training.tensors.dense import dropout, project_groups, unit_rows
 
 
 def test_unit_rows_with_a_zero_row_and_one_below_the_least_norm():

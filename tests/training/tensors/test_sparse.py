@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.graphs import CPU, assert_same_outputs_and_gradients, dense, inventory
-from training.tensors.facts import Facts
-from training.tensors.sparse import Edges
-from training.tensors.svd import top_singular
+from whyrec.training.tensors.facts import Facts
+from whyrec.training.tensors.sparse import Edges
+from whyrec.training.tensors.svd import top_singular
 
 pairs = st.lists(st.tuples(st.integers(0, 4), st.integers(0, 6)), min_size=1, max_size=50)
 

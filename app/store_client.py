@@ -1,0 +1,149 @@
+"""The event loop's side of the live store: batched calls, and whether it is up."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from whyrec.app import metrics
+from whyrec.app.batching import Batcher
+from whyrec.app.logs import log
+from whyrec.app.settings import Settings
+from whyrec.errors import StoreError
+from whyrec.live.archive import Archive, Position
+from whyrec.live.merge import unread_events
+from whyrec.live.redis_cache import RedisCache
+from whyrec.live.redis_store import RedisStore
+from whyrec.live.sqlite_store import SqliteStore
+from whyrec.live.store import CacheLookup, Event, Slot, Store
+
+T = TypeVar("T")
+WRITE_SECONDS = 2.0
+CACHE_DELAY_SECONDS = 0.005
+
+
+class LookupResult(NamedTuple):
+    """One request's part of a `CacheLookup`."""
+
+    changed: int
+    trimmed: int
+    revision: int = 0
+    cached: bytes | None = None
+    events: list[Event] | None = None
+
+
+class StoreClient:
+    """Once a read has failed, reads give None at once until a `probe` succeeds."""
+
+    def __init__(self, artifacts: Path, settings: Settings) -> None:
+        self._readers = ThreadPoolExecutor(4, "store-read")
+        self._writers = ThreadPoolExecutor(4, "store-write")
+        self.store: Store
+        self._glance: Callable[[Sequence[Slot], Mapping[Slot, bytes]], Awaitable[CacheLookup]]
+        self._redis_cache = None
+        if settings.redis_url:
+            url, seconds = settings.redis_url.get_secret_value(), settings.store_timeout_seconds
+            self.store = RedisStore(url, timeout_seconds=seconds)
+            self._redis_cache = RedisCache(
+                url, timeout_seconds=seconds, cache_seconds=settings.cache_seconds
+            )
+            self._glance = self._redis_cache.glance
+        else:
+            self.store = store = SqliteStore(artifacts, cache_seconds=settings.cache_seconds)
+            self._glance = partial(_on, self._readers, store.glance)
+        self.archive = Archive(artifacts)
+        self.outage: str | None = None
+        # The sockets have their own timeout. This one covers a stalled name look-up or disk.
+        self._read_seconds = 1 + settings.store_timeout_seconds
+        self._to_cache: dict[Slot, bytes] = {}
+        self._is_flush_due = False
+        self.look = Batcher(self._look, 512)
+        self.events = Batcher(self._events, 64)
+        self.append = Batcher(self._append, 32)
+        self.probe = Batcher(self._probe, 10_000)
+
+    def remember(self, slot: Slot, answer: bytes) -> None:
+        """Cache an answer along with the next look, or shortly if there is none."""
+        self._to_cache[slot] = answer
+        if not self._is_flush_due:
+            self._is_flush_due = True
+            asyncio.get_running_loop().call_later(CACHE_DELAY_SECONDS, self._flush)
+
+    async def write(self, call: Callable[[], T]) -> T:
+        if self.outage and not await self.probe(None):
+            raise StoreError(f"The live store is down, so nothing was changed. {self.outage}")
+        try:
+            return await _within(WRITE_SECONDS, _on(self._writers, call))
+        except StoreError as error:
+            raise StoreError(
+                f"The write was not confirmed; it is safe to repeat. {error}"
+            ) from None
+
+    async def close(self) -> None:
+        self.outage = "The service is stopping."
+        self._readers.shutdown(cancel_futures=True)
+        self._writers.shutdown(cancel_futures=True)
+        if self._redis_cache:
+            await self._redis_cache.close()
+        self.store.close()
+        self.archive.close()
+
+    def _flush(self) -> None:
+        self._is_flush_due = False
+        if self._to_cache:
+            self.look(None)
+
+    async def _look(self, wanted: list[Slot | None]) -> Sequence[LookupResult | None]:
+        slots = [slot for slot in wanted if slot]
+        to_cache, self._to_cache = self._to_cache, {}
+        if self.outage or not (seen := await self._read(self._glance(slots, to_cache))):
+            return [None] * len(wanted)
+        changed, trimmed, found = seen.changed, seen.trimmed, zip(*seen[2:], strict=True)
+        return [
+            LookupResult(changed, trimmed, *next(found)) if slot else LookupResult(changed, trimmed)
+            for slot in wanted
+        ]
+
+    async def _events(self, wanted: list[tuple[str, Position]]) -> Sequence[list[Event] | None]:
+        users = [user for user, _ in wanted]
+        oldest = min(position for _, position in wanted)
+        read = partial(unread_events, self.store, self.archive, oldest, users)
+        events = None if self.outage else await self._read(_on(self._readers, read))
+        return events or [None] * len(wanted)
+
+    async def _append(self, batches: list[list[Event]]) -> list[None]:
+        await self.write(lambda: self.store.append([event for own in batches for event in own]))
+        return [None] * len(batches)
+
+    async def _probe(self, callers: list[None]) -> Sequence[CacheLookup | None]:
+        if glance := await self._read(self._glance([], {})):
+            if self.outage:
+                log.info("store_up")
+            self.outage = None
+            metrics.STORE_UP.set(1)
+        return [glance] * len(callers)
+
+    async def _read(self, call: Awaitable[T]) -> T | None:
+        try:
+            return await _within(self._read_seconds, call)
+        except StoreError as error:
+            if not self.outage:
+                log.error("store_down", cause=str(error))
+            self.outage = str(error)
+            metrics.STORE_UP.set(0)
+            return None
+
+
+def _on(threads: ThreadPoolExecutor, call: Callable[..., T], *arguments: object) -> Awaitable[T]:
+    return asyncio.get_running_loop().run_in_executor(threads, call, *arguments)
+
+
+async def _within(seconds: float, call: Awaitable[T]) -> T:
+    try:
+        async with asyncio.timeout(seconds):
+            return await call
+    except (StoreError, TimeoutError) as error:
+        metrics.STORE_ERRORS.inc()
+        raise StoreError(str(error) or f"The store took over {seconds:g} s.") from None

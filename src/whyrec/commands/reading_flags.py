@@ -1,0 +1,120 @@
+"""The flags that say how to read data, shared by every command that reads it."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from whyrec import remote
+from whyrec.errors import SettingsError
+
+_DATA = typer.Argument(metavar="DATA", help="A data folder or one interactions file: path or URL.")
+DataArgument = Annotated[Path, _DATA]
+
+
+def flag(name: str, kind: Any, spelling: str, metavar: str | None, help_: str) -> inspect.Parameter:
+    option = typer.Option(spelling, metavar=metavar, help=help_, show_default=False)
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option]
+    )
+
+
+_FLAGS = [
+    flag("interactions", str | None, "--interactions", "FILE", "The interactions file."),
+    flag("items", str | None, "--items", "FILE", "The items file: titles and other columns."),
+    flag("kg", str | None, "--kg", "FILE", "The facts file: head, relation, tail."),
+    flag(
+        "columns",
+        list[str] | None,
+        "--column",
+        "ROLE=NAME",
+        "Choose a column by name or position, as in user=CustomerNo. Repeatable.",
+    ),
+    flag(
+        "ignored_columns",
+        list[str] | None,
+        "--ignore-column",
+        "NAME",
+        "Read nothing from this column. Repeatable.",
+    ),
+    flag(
+        "event_names",
+        list[str] | None,
+        "--event",
+        "NAME=MEANING",
+        "Say what an event name means, as in wishlist=cart or ping=ignore. Repeatable.",
+    ),
+    flag("encoding", str | None, "--encoding", "NAME", "If not UTF-8, UTF-16 or Windows-1252."),
+    flag("date_order", str | None, "--date-order", "dmy|mdy", "How to read 01/02/2024."),
+    flag("decimal", str | None, "--decimal", ".|,", "The decimal mark: how to read 1,234."),
+    flag(
+        "like_threshold",
+        float | None,
+        "--like-threshold",
+        "RATING",
+        "The lowest rating that is a like.  [default: 70% of the scale]",
+    ),
+    flag(
+        "repeats",
+        bool | None,
+        "--repeats/--no-repeats",
+        None,
+        "For shops whose customers buy again: items a user has met stay eligible.",
+    ),
+    flag(
+        "negatives",
+        str | None,
+        "--negatives",
+        "tried|sampled",
+        "Whether label 0 means tried and not liked, or drawn at random.  [default: tried]",
+    ),
+]
+
+
+def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the flags to a command, whose `reading` parameter gets a dict of those that were given.
+
+    `ReadOptions.of` takes that dict. A URL, in `data` or a file flag, is
+    fetched to a local path first.
+    """
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        flags = {each.name: arguments.pop(each.name) for each in _FLAGS}
+        reading = {name: value for name, value in flags.items() if value not in (None, [])}
+        for name, spelling in (("columns", "--column"), ("event_names", "--event")):
+            if name in reading:
+                reading[name] = dict(_pair(spelling, text) for text in reading[name])
+        with ExitStack() as stack:
+            arguments["data"] = stack.enter_context(remote.fetched(arguments["data"]))
+            for name in reading.keys() & {"interactions", "items", "kg"}:
+                reading[name] = stack.enter_context(remote.fetched(reading[name])).absolute()
+            command(**arguments, reading=reading)
+
+    # Typer must hand over text, since a Path drops one of a URL's slashes.
+    return with_flags_for(run, "reading", _FLAGS, data=Annotated[str, _DATA])
+
+
+def with_flags_for(
+    command: Callable[..., None], name: str, flags: list[inspect.Parameter], **annotations: Any
+) -> Callable[..., None]:
+    """Show Typer the flags in place of one parameter, and other annotations for some."""
+    own = [
+        each.replace(annotation=annotations.get(each.name, each.annotation))
+        for each in inspect.signature(command).parameters.values()
+        if each.name != name
+    ]
+    command.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in [*own, *flags]}
+    return command
+
+
+def _pair(flag: str, text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals and value):
+        raise SettingsError(f"{flag} takes two parts joined by =, and got {text!r}.")
+    return key.strip(), value.strip()
