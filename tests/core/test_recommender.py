@@ -132,7 +132,7 @@ def test_lists_agree_with_a_full_sort(bundle, rounds, data):
 
 def test_stored_list_gives_way_when_it_runs_short(tmp_path):
     catalogue = Catalogue(indexed(clustered_bundle(tmp_path, N_ITEMS, N_USERS)))
-    top = Recommender(catalogue).stored(0, ListOptions(k=45))
+    top = Recommender(catalogue).precomputed(0, ListOptions(k=45))
     catalogue = catalogue.edited({f"i{item}": ItemEdit(hidden=True) for item in top.items})
     recommender, history = Recommender(catalogue), catalogue.bundle.histories[0]
     assert recommender.precomputed(0, ListOptions(k=5)) is not None
