@@ -1,6 +1,7 @@
 """Reads a data folder, and the live data that joins it, into a `Dataset`."""
 
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +18,12 @@ from whyrec.training.data.facts import (
     read_links,
     read_triples,
 )
+from whyrec.training.data.inputs import local_copy
 from whyrec.training.data.items import edited_items, items_in_events, read_items
 from whyrec.training.data.live_rows import LiveRows
 from whyrec.training.data.loaded import Dataset
 from whyrec.training.data.merge import in_pair_order, merged
-from whyrec.training.data.options import ReadOptions
+from whyrec.training.data.options import Input, ReadOptions
 from whyrec.training.data.sources import find_sources
 from whyrec.training.data.summary import Summary
 from whyrec.training.data.table import Table
@@ -29,7 +31,19 @@ from whyrec.training.data.withdrawn import file_events, live_events
 from whyrec.training.dataset import Interactions, Inventory
 
 
-def load_dataset(data: Path, options: ReadOptions, live: LiveRows | None = None) -> Dataset:
+def load_dataset(data: Input, options: ReadOptions, live: LiveRows | None = None) -> Dataset:
+    """Read `data`, and the tables that `options` names, each a path, a URL or a frame."""
+    with ExitStack() as stack:
+        paths = {
+            table: stack.enter_context(local_copy(given, table))
+            for table in ("interactions", "items", "kg")
+            if (given := getattr(options, table)) is not None
+        }
+        data = stack.enter_context(local_copy(data, "interactions"))
+        return _load(data, options.model_copy(update=paths), live)
+
+
+def _load(data: Path, options: ReadOptions, live: LiveRows | None) -> Dataset:
     live = live or LiveRows()
     sources = find_sources(data, options)
     paths, now = sources.paths, time.time()

@@ -1,11 +1,19 @@
 """Everything that decides how files are read. A bundle records it, so later runs read alike."""
 
 import codecs
+import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_serializer,
+    field_validator,
+)
 
 from whyrec.errors import SettingsError
 from whyrec.feedback import EVENT_MEANINGS
@@ -15,6 +23,8 @@ Role = Literal[
     "item_key", "title", "hidden",
     "head", "relation", "tail", "head_type", "tail_type",
 ]  # fmt: skip
+Input: TypeAlias = Any
+"""A table as a caller gives it: a path, a URL, or a pandas, Polars or Arrow frame."""
 DateOrder = Literal["dmy", "mdy"]
 EVENT_TARGETS = (*EVENT_MEANINGS, "return", "ignore")
 _FLAGS = {"columns": "column", "event_names": "event", "ignored_columns": "ignore-column"}
@@ -23,11 +33,9 @@ _FLAGS = {"columns": "column", "event_names": "event", "ignored_columns": "ignor
 class ReadOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    interactions: Path | None = Field(
-        default=None, description="The interactions file, if elsewhere."
-    )
-    items: Path | None = Field(default=None, description="The items file, if elsewhere.")
-    kg: Path | None = Field(default=None, description="The facts file, if elsewhere.")
+    interactions: Input = Field(default=None, description="The interactions file, if elsewhere.")
+    items: Input = Field(default=None, description="The items file, if elsewhere.")
+    kg: Input = Field(default=None, description="The facts file, if elsewhere.")
     columns: dict[Role, str] = Field(
         default={}, description="A column's name or position, by role."
     )
@@ -63,6 +71,15 @@ class ReadOptions(BaseModel):
             reason = problem["msg"].removeprefix("Value error, ")
             flag = _FLAGS.get(field, field.replace("_", "-"))
             raise SettingsError(f"--{flag} cannot be {problem['input']!r}. {reason}.") from None
+
+    @field_serializer("interactions", "items", "kg")
+    def _stored(self, given: Input) -> str | None:
+        """What a manifest keeps of a table: where it lies, and never a frame or a password."""
+        if not isinstance(given, str | Path):
+            return None
+        if "://" in str(given):
+            return re.sub(r"(?<=://)[^/]*@", "", str(given))
+        return str(Path(given).expanduser().absolute())
 
     @field_validator("event_names")
     @classmethod

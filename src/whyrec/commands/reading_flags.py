@@ -3,17 +3,14 @@
 import functools
 import inspect
 from collections.abc import Callable
-from contextlib import ExitStack
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from whyrec import remote
 from whyrec.errors import SettingsError
 
 _DATA = typer.Argument(metavar="DATA", help="A data folder or one interactions file: path or URL.")
-DataArgument = Annotated[Path, _DATA]
+DataArgument = Annotated[Any, _DATA]
 
 
 def flag(name: str, kind: Any, spelling: str, metavar: str | None, help_: str) -> inspect.Parameter:
@@ -78,8 +75,7 @@ _FLAGS = [
 def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Add the flags to a command, whose `reading` parameter gets a dict of those that were given.
 
-    `ReadOptions.of` takes that dict. A URL, in `data` or a file flag, is
-    fetched to a local path first.
+    `ReadOptions.of` takes that dict.
     """
 
     @functools.wraps(command)
@@ -89,11 +85,7 @@ def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
         for name, spelling in (("columns", "--column"), ("event_names", "--event")):
             if name in reading:
                 reading[name] = dict(_pair(spelling, text) for text in reading[name])
-        with ExitStack() as stack:
-            arguments["data"] = stack.enter_context(remote.fetched(arguments["data"]))
-            for name in reading.keys() & {"interactions", "items", "kg"}:
-                reading[name] = stack.enter_context(remote.fetched(reading[name])).absolute()
-            command(**arguments, reading=reading)
+        command(**arguments, reading=reading)
 
     # Typer must hand over text, since a Path drops one of a URL's slashes.
     return with_flags_for(run, "reading", _FLAGS, data=Annotated[str, _DATA])
