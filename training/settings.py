@@ -30,6 +30,7 @@ class SpectrumSettings(Section):
 class BlendSettings(Section):
     popularity: bool = Field(True, description="Give popularity its own terms.")
     neighbours: int = Field(100, ge=0, le=1000, description="Co-liked items kept per item.")
+    paths: bool = Field(True, description="Put paths through the facts in the score.")
     by_length: bool = Field(True, description="Let weights vary with the length of the history.")
     dislike_strength: float = Field(0.3, ge=0, description="delta: how far a dislike pushes.")
     time: bool = Field(True, description="Let old feedback fade, where rows have times.")
@@ -38,7 +39,7 @@ class BlendSettings(Section):
 class Settings(Section):
     recipe: Literal["default", "paper"] = Field("default", description="The preset to start from.")
     models: tuple[ModelName, ...] = Field(
-        ("kgat", "ripple", "sigformer"), min_length=1, description="The models to train."
+        ("kgat", "ripple", "sigformer"), description="The networks to train."
     )
     kgat: KGATSettings = KGATSettings()
     ripple: RippleSettings = RippleSettings()

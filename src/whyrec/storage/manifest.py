@@ -36,6 +36,9 @@ class Manifest(BaseModel):
     notes: list[str] = Field([], description="What each model had to work with.")
     event_names: dict[str, str] = Field({}, description="A team's event names, mapped to ours.")
     live: dict[str, Any] = Field({}, description="How far the run read the live data.")
+    promotion: dict[str, Any] = Field(
+        {}, description="What the promotion check found. See `whyrec.storage.versions`."
+    )
     checksums: dict[str, str] = Field({}, description="XXH3-128 of every other file, by name.")
 
 
