@@ -9,6 +9,8 @@ Aggregator = Literal["bi-interaction", "gcn", "graphsage"]
 
 
 class Section(BaseModel):
+    """A group of settings. It cannot be changed, and it rejects unknown keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
@@ -27,21 +29,25 @@ class ModelSettings(Section):
     step_edges: int | None = Field(None, ge=1, description="The most feedback edges in one step.")
     step_facts: int = Field(1_000_000, ge=1, description="Past this many fact edges, it samples.")
     hidden_share: float = Field(0.3, ge=0, lt=1, description="Edges hidden as a step's targets.")
-    learning_rate: float = Field(0.04, gt=0, description="Adam's, for embeddings.")
-    matrix_pace: float = Field(0.1, ge=0, description="Matrices learn at this share of that rate.")
+    learning_rate: float = Field(0.04, gt=0, description="Adam's learning rate.")
+    matrix_pace: float = Field(
+        0.1, ge=0, description="The learning-rate multiplier for weight matrices."
+    )
     beta2: float = Field(0.99, gt=0, lt=1, description="Adam's decay of squared gradients.")
-    schedule: Literal["cosine", "constant"] = Field("cosine", description="Of the learning rate.")
+    schedule: Literal["cosine", "constant"] = Field(
+        "cosine", description="The learning rate's schedule."
+    )
     l2: float = Field(0.0, ge=0, description="The penalty on the embeddings that a step scores.")
     noise: float | None = Field(None, ge=0, description="The norm of the noise on unit embeddings.")
     negatives: int | None = Field(
         None, ge=1, description="Items sampled for the softmax's denominator."
     )
-    hardness: float = Field(1.0, gt=0, description="Above 1, hard negatives count for more.")
     beta: float | None = Field(None, description="How a negative edge counts as a target.")
     min_entity_degree: int = Field(2, ge=1, description="Entities with fewer facts are left out.")
-    check_every: int | None = Field(None, ge=1, description="Epochs between looks at validation.")
-    patience: int = Field(3, ge=1, description="Looks without a gain before training stops.")
-    residual: bool = Field(False, description="Train on what the spectrum misses.")
+    check_every: int | None = Field(
+        None, ge=1, description="Epochs between evaluations on validation."
+    )
+    patience: int = Field(3, ge=1, description="Evaluations without a gain before training stops.")
 
     @model_validator(mode="after")
     def _check_targets(self) -> Self:

@@ -3,13 +3,17 @@
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from whyrec.errors import SettingsError
+from whyrec.training.model_settings import ModelName
 from whyrec.training.settings import Settings
 
+REMOVED_SETTINGS = ("hardness", "residual")
+"""Settings that each model had up to release 0.2.0."""
 _PUBLISHED = {"schedule": "constant", "matrix_pace": 1, "beta2": 0.999, "min_entity_degree": 1}
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {},
@@ -61,7 +65,13 @@ RECIPES: dict[str, dict[str, Any]] = {
             "check_every": 20,
         },
         "spectrum": {"enabled": False},
-        "blend": {"popularity": False, "neighbours": 0, "by_length": False, "time": False},
+        "blend": {
+            "popularity": False,
+            "neighbours": 0,
+            "by_length": False,
+            "time": False,
+            "paths": False,
+        },
     },
 }
 
@@ -72,35 +82,62 @@ def resolve_settings(
     assignments: Sequence[str] = (),
     models: str | None = None,
 ) -> Settings:
-    """The recipe, then the config file, then the flags; the later one wins."""
+    """The settings from a recipe, then a TOML file, then `key=value` assignments; later ones win.
+
+    `models` is a comma-separated list of the models to train, or `none`. Raises `SettingsError`
+    for a setting that is unknown or has a bad value.
+    """
     given = _read_config(config) if config else {}
     for assignment in assignments:
         given = merged(given, _parse_assignment(assignment))
     if models is not None:
-        given["models"] = list(dict.fromkeys(name.strip().lower() for name in models.split(",")))
+        given["models"] = models
+    if "models" in given:
+        given["models"] = _model_names(given["models"])
     if recipe is not None:
         given["recipe"] = recipe
     try:
         return Settings.model_validate(merged(RECIPES.get(str(given.get("recipe")), {}), given))
     except ValidationError as error:
-        problems = (
-            f"{'.'.join(map(str, problem['loc']))} = {problem['input']!r:.60}: "
-            + (
-                "there is no such setting"
-                if problem["type"] == "extra_forbidden"
-                else problem["msg"]
-            )
-            for problem in error.errors()
-        )
-        raise SettingsError(f"Bad setting {next(problems)}. docs/models.md lists them.") from None
+        raise SettingsError(_explained(error.errors()[0])) from None
+
+
+def recorded_settings(recorded: Mapping[str, Any]) -> Settings:
+    """The settings in a bundle's manifest, without those that have been removed since."""
+    models = {
+        name: {key: value for key, value in section.items() if key not in REMOVED_SETTINGS}
+        for name, section in recorded.items()
+        if name in get_args(ModelName)
+    }
+    return Settings.model_validate({**recorded, **models})
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of the nested settings `base`, with each value in `changes` put in its place."""
     result = dict(base)
     for key, value in changes.items():
         is_section = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
         result[key] = merged(result[key], value) if is_section else value
     return result
+
+
+def _model_names(given: object) -> object:
+    """A list of distinct names from `"kgat,ripple"`, `"none"` or a list; anything else as it is."""
+    names = given.split(",") if isinstance(given, str) else given
+    if not isinstance(names, list | tuple):
+        return names
+    distinct = list(dict.fromkeys(str(name).strip().lower() for name in names))
+    return [] if distinct == ["none"] else distinct
+
+
+def _explained(problem: ErrorDetails) -> str:
+    place = problem["loc"]
+    setting = f"Bad setting {'.'.join(map(str, place))} = {problem['input']!r:.60}"
+    if problem["type"] != "extra_forbidden":
+        return f"{setting}: {problem['msg']}. docs/models.md lists the settings."
+    if place[0] in get_args(ModelName) and place[-1] in REMOVED_SETTINGS:
+        return f"{setting}: it was removed, since it made every model worse. Leave it out."
+    return f"{setting}: there is no such setting. docs/models.md lists the settings."
 
 
 def _read_config(path: Path) -> dict[str, Any]:
@@ -116,7 +153,7 @@ def _parse_assignment(assignment: str) -> dict[str, Any]:
     if not equals:
         raise SettingsError(f"--set takes key=value, such as kgat.depth=2, not {assignment!r}.")
     *sections, name = key.split(".")
-    value: dict[str, Any] = {name: text.split(",") if key == "models" else text}
+    value: dict[str, Any] = {name: text}
     for section in reversed(sections):
         value = {section: value}
     return value

@@ -16,12 +16,12 @@ from whyrec.training.fitting.fitted import fit_task
 from whyrec.training.learning.process_group import ProcessGroup, pick_device
 from whyrec.training.learning.trainer import Trainer
 from whyrec.training.progress import say
+from whyrec.training.recipes import recorded_settings
 from whyrec.training.report.assessment import assess
 from whyrec.training.report.figures import Comparison, Estimate, Figures
 from whyrec.training.report.inputs import describe_inputs
 from whyrec.training.report.measuring import paired_gain
 from whyrec.training.report.wording import estimate_text
-from whyrec.training.settings import Settings
 from whyrec.training.tensors.task import Task
 
 QUESTIONS = {
@@ -41,7 +41,7 @@ def full_figures(
     split = split_for_training(dataset, reading, manifest.seed)
     if (holdout := split.test) is None or not holdout.targets.is_like.any():
         raise DataError("--full compares models on test likes, and this data has none.")
-    settings, group = Settings.model_validate(manifest.settings), ProcessGroup(pick_device(device))
+    settings, group = recorded_settings(manifest.settings), ProcessGroup(pick_device(device))
     trainer, task = Trainer(group, manifest.seed), Task.of(dataset, split, group.device)
     say("Fitting the model again.")
     fitted = fit_task(task, settings, trainer)

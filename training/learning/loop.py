@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim import Adam
 
 from whyrec.errors import TrainingError
-from whyrec.training.learning.adam import Adam
 from whyrec.training.learning.checkpoints import Checkpoint
 from whyrec.training.learning.process_group import ProcessGroup
 from whyrec.training.model_settings import ModelSettings
 from whyrec.training.models.base import Model
-from whyrec.training.models.objectives import ranking_loss
 from whyrec.training.progress import progress_bar, say
 from whyrec.training.tensors.feedback import Feedback, take_batch
 from whyrec.training.tensors.validation import Validation
@@ -24,7 +23,7 @@ from whyrec.training.tensors.validation import Validation
 
 @dataclass
 class Curve:
-    """A loss per epoch, and the quality at each of `epochs`, where there is validation."""
+    """A learning curve: the loss in every epoch, and the validation quality at each of `epochs`."""
 
     epochs: list[int] = field(default_factory=list)
     losses: list[float] = field(default_factory=list)
@@ -47,6 +46,7 @@ class Run:
 
 
 def seed_torch(*numbers: int) -> None:
+    """Seed torch's random generators, on the CPU and on a GPU in use, from these numbers."""
     # Not torch.manual_seed, which records a stack trace for each kind of device that is absent.
     seed = int(np.random.SeedSequence(numbers).generate_state(1)[0])
     torch.default_generator.manual_seed(seed)
@@ -55,9 +55,12 @@ def seed_torch(*numbers: int) -> None:
 
 
 def fit(model: Model[Any], feedback: Feedback, validation: Validation | None, run: Run) -> Curve:
-    """Train until the epochs or the patience run out, and leave the model at its best check."""
+    """Train the model until its epochs or its patience run out, and return the learning curve.
+
+    The model is left with the weights that did best on `validation`, or the last without any.
+    """
     settings, group = model.settings, run.group
-    optimizer = Adam(model.parameter_groups(), settings.beta2)
+    optimizer = _optimizer(model)
     state = group.from_leader(run.checkpoint.load() if run.checkpoint else None)
     curve, best, epoch = Curve(), None, 0
     if state is not None:
@@ -97,6 +100,17 @@ def fit(model: Model[Any], feedback: Feedback, validation: Validation | None, ru
     return curve
 
 
+def _optimizer(model: Model[Any]) -> Adam:
+    """Adam, with the weight matrices in a group of their own, which may learn more slowly."""
+    settings, named = model.settings, dict(model.named_parameters())
+    matrices = [named.pop(name) for name in list(named) if name.endswith(("matrices", "matrix"))]
+    groups = [
+        {"params": list(named.values()), "initial_lr": settings.learning_rate},
+        {"params": matrices, "initial_lr": settings.learning_rate * settings.matrix_pace},
+    ]
+    return Adam(groups, betas=(0.9, settings.beta2), fused=True)
+
+
 def _count_batches(settings: ModelSettings, feedback: Feedback) -> int:
     assert settings.step_edges is not None
     n_users = len(feedback.edges.filled_rows)
@@ -122,14 +136,17 @@ def _train_epoch(
     losses = []
     for step, rows in enumerate(batches[group.rank :: group.size]):
         done = (epoch + step / n_steps) / settings.epochs
-        pace = (1 + math.cos(math.pi * done)) / 2 if settings.schedule == "cosine" else 1.0
+        multiplier = (1 + math.cos(math.pi * done)) / 2 if settings.schedule == "cosine" else 1.0
+        for parameters in optimizer.param_groups:
+            parameters["lr"] = parameters["initial_lr"] * (multiplier * math.sqrt(group.size))
         batch = take_batch(feedback, rows.sort().values, settings.hidden_share)
-        loss = ranking_loss(model, batch, feedback.likes.item_counts)
-        (loss + model.side_loss()).backward()
+        loss = model.ranking_loss(batch)
+        (loss + model.graph_loss()).backward()
         losses.append(loss.detach())
         if group.size > 1:
             group.average([*(_gradient(parameter) for parameter in model.parameters()), losses[-1]])
-        optimizer.step(pace * math.sqrt(group.size))
+        optimizer.step()
+        optimizer.zero_grad()
     mean = float(torch.stack(losses).mean())
     if not math.isfinite(mean + float(model.nodes.detach().sum())):
         raise TrainingError(

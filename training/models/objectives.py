@@ -1,4 +1,4 @@
-"""The three ranking losses. Each is a mean over a batch's targets."""
+"""The ranking losses, as functions of the vectors that a model has computed."""
 
 from typing import Any
 
@@ -6,9 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from whyrec.training.closed_form.spectrum import visible_spectrum
-from whyrec.training.models.base import Model
-from whyrec.training.models.ripple import Ripple
+from whyrec.training.model_settings import ModelSettings
 from whyrec.training.tensors.blocks import BlockVectors
 from whyrec.training.tensors.feedback import Batch, Feedback
 from whyrec.training.tensors.sparse import Edges
@@ -16,24 +14,19 @@ from whyrec.training.tensors.sparse import Edges
 LOGITS_PER_CHUNK = {"cpu": 2**19, "cuda": 2**27}
 
 
-def ranking_loss(model: Model[Any], batch: Batch, like_counts: Tensor) -> Tensor:
-    if model.settings.objective == "softmax":
-        return softmax_loss(model, model(batch.visible), batch, like_counts)
-    if isinstance(model, Ripple):
-        return click_loss(model, batch)
-    return pairwise_loss(model, model(batch.visible), batch.targets)
-
-
 def softmax_loss(
-    model: Model[Any], block: BlockVectors, batch: Batch, like_counts: Tensor
+    users: Tensor, block: BlockVectors, batch: Batch, like_counts: Tensor, settings: ModelSettings
 ) -> Tensor:
-    """Cross-entropy of the hidden likes under the served score, over a sample of the items.
+    """The mean cross-entropy of the batch's hidden likes, given `users: [n_rows, width]`.
 
-    Items are sampled by popularity, and their logits corrected for it. A user's visible items
-    are left out, as they are when serving. A hidden negative edge counts as beta of a like.
+    The softmax runs over a sample of the items. They are drawn by `like_counts`, and their logits
+    are corrected for that. A user's visible items are left out, as they are when serving. A hidden
+    tried item counts as `settings.beta` of a like.
     """
-    settings, visible, targets = model.settings, batch.visible, batch.targets
+    visible, targets = batch.visible, batch.targets
     assert block.bias is not None
+    assert settings.temperature is not None
+    assert settings.negatives is not None
     weights = targets.signed(block.bias.new_full((), max(settings.beta or 0.0, 0.0)))
     totals = targets.edges.row_sums(weights)
     # Evaluation averages over users, so one with many targets must not count for many users.
@@ -41,32 +34,27 @@ def softmax_loss(
     factors = factors / (factors * totals).sum().clamp_min(1e-9)
     weights = weights * factors.index_select(0, targets.edges.rows)
 
-    assert settings.temperature is not None
-    users, keys = block.user_vectors(visible) / settings.temperature, block.item_embeddings
+    users, items = users / settings.temperature, block.item_embeddings
     bias = block.bias / settings.temperature
-    if settings.residual:
-        spectrum = visible_spectrum(visible)
-        users = torch.cat([users, model.spectrum_gain.exp() * spectrum.user_vectors(visible)], 1)
-        keys = torch.cat([keys, spectrum.item_embeddings], 1)
-    hits = (users * targets.edges.gather(weights, keys)).sum()
-    hits = hits + weights @ bias.index_select(0, targets.edges.columns)
+    target_logits = (users * targets.edges.gather(weights, items)).sum()
+    target_logits = target_logits + weights @ bias.index_select(0, targets.edges.columns)
 
     chances = like_counts.pow(0.75)
     chances = (chances * settings.negatives / chances.sum()).clamp_max(1)
     is_sampled = torch.rand_like(chances) < chances
     is_sampled.index_fill_(0, chances.argmax(0, keepdim=True), True)
     sample = is_sampled.nonzero().squeeze(1)
-    hardness, user_weights = settings.hardness, factors * totals
+    user_weights = factors * totals
     is_used = user_weights > 0
     used = is_used.nonzero().squeeze(1)
     normalisers: Tensor = _LogNormalisers.apply(  # type: ignore[no-untyped-call]
-        users.index_select(0, used) * hardness,
-        keys.index_select(0, sample),
-        bias.index_select(0, sample) * hardness - chances[sample].log(),
-        user_weights.index_select(0, used) / hardness,
+        users.index_select(0, used),
+        items.index_select(0, sample),
+        bias.index_select(0, sample) - chances[sample].log(),
+        user_weights.index_select(0, used),
         _cells(visible.edges, is_used, is_sampled, len(sample)),
     )
-    return normalisers - hits
+    return normalisers - target_logits
 
 
 def _cells(edges: Edges, has_row: Tensor, has_column: Tensor, width: int) -> Tensor:
@@ -81,7 +69,7 @@ def _cells(edges: Edges, has_row: Tensor, has_column: Tensor, width: int) -> Ten
 
 
 class _LogNormalisers(torch.autograd.Function):
-    """`sum over u of weights[u] * logsumexp(users[u] . keys + bias)`, leaving out the cells `seen`.
+    """`sum over u of weights[u] * logsumexp(users[u] . items + bias)`, without the cells `seen`.
 
     Value and gradients are made together, a few rows at a time, so that the logits stay in the
     processor's cache and no users-by-items array is kept for the backward pass.
@@ -89,25 +77,25 @@ class _LogNormalisers(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, users: Tensor, keys: Tensor, bias: Tensor, weights: Tensor, seen: Tensor
+        ctx: Any, users: Tensor, items: Tensor, bias: Tensor, weights: Tensor, seen: Tensor
     ) -> Tensor:
-        size = max(LOGITS_PER_CHUNK[users.device.type] // len(keys), 1)
+        size = max(LOGITS_PER_CHUNK[users.device.type] // len(items), 1)
         starts = torch.arange(0, len(users) + size, size, device=users.device)
-        bounds = torch.searchsorted(seen // len(keys), starts).tolist()
+        bounds = torch.searchsorted(seen // len(items), starts).tolist()
         total = users.new_zeros(())
-        for_users, for_keys, for_bias = (torch.zeros_like(t) for t in (users, keys, bias))
+        for_users, for_items, for_bias = (torch.zeros_like(t) for t in (users, items, bias))
         for number, start in enumerate(range(0, len(users), size)):
             rows = slice(start, start + size)
             vectors, chunk_weights = users[rows], weights[rows]
-            logits = torch.addmm(bias, vectors, keys.T)
-            own = seen[bounds[number] : bounds[number + 1]] - start * len(keys)
+            logits = torch.addmm(bias, vectors, items.T)
+            own = seen[bounds[number] : bounds[number + 1]] - start * len(items)
             logits.view(-1).index_fill_(0, own, -50.0)
             shares = logits.softmax(1)
             total += chunk_weights @ (logits.amax(1) - shares.amax(1).log())
-            torch.mul(shares @ keys, chunk_weights[:, None], out=for_users[rows])
-            for_keys.addmm_(shares.T, vectors * chunk_weights[:, None])
+            torch.mul(shares @ items, chunk_weights[:, None], out=for_users[rows])
+            for_items.addmm_(shares.T, vectors * chunk_weights[:, None])
             for_bias += chunk_weights @ shares
-        ctx.save_for_backward(for_users, for_keys, for_bias)
+        ctx.save_for_backward(for_users, for_items, for_bias)
         return total
 
     @staticmethod
@@ -115,39 +103,20 @@ class _LogNormalisers(torch.autograd.Function):
         return (*(gradients[0] * saved for saved in ctx.saved_tensors), None, None)
 
 
-def pairwise_loss(model: Model[Any], block: BlockVectors, targets: Feedback) -> Tensor:
-    """BPR against one random item per edge. A negative edge's score gap is scaled by beta."""
-    settings = model.settings
-    if not settings.beta:
-        targets = targets.likes
-    edges, users = targets.edges, block.user_vectors(targets)
-    others = Edges(edges.rows, _unmet_items(edges, edges), edges.n_rows, edges.n_columns)
-    gaps = edges.dots(users, block.item_embeddings) - others.dots(users, block.item_embeddings)
-    losses = functional.softplus(-gaps * torch.where(targets.is_like, 1.0, settings.beta or 0.0))
-    user_norms, item_norms = (
-        model.users.square().sum(1),
-        model.nodes[: model.n_items].square().sum(1),
-    )
-    norms = user_norms.index_select(0, edges.rows)
-    norms = (
-        norms
-        + item_norms.index_select(0, edges.columns)
-        + item_norms.index_select(0, others.columns)
-    )
-    return (losses + settings.l2 / 2 * norms).sum() / max(len(edges), 1)
+def bpr_losses(
+    users: Tensor, items: Tensor, targets: Feedback, others: Tensor, beta: float
+) -> Tensor:
+    """The BPR loss of each target edge against the item that `others: [n_edges]` gives for it.
+
+    For an edge that is not a like, the gap between the two scores is multiplied by `beta`.
+    """
+    edges = targets.edges
+    rivals = Edges(edges.rows, others, edges.n_rows, edges.n_columns)
+    gaps = edges.dots(users, items) - rivals.dots(users, items)
+    return functional.softplus(-gaps * torch.where(targets.is_like, 1.0, beta))
 
 
-def click_loss(model: Ripple, batch: Batch) -> Tensor:
-    """Cross-entropy on each hidden like and one unmet item, with the candidate as the query."""
-    edges = batch.targets.likes.edges
-    rows = edges.rows.repeat(2)
-    items = torch.cat([edges.columns, _unmet_items(edges, batch.visible.edges)])
-    liked, unmet = model.click_logits(batch.visible, rows, items, batch.visible).view(2, len(edges))
-    losses = (functional.softplus(-liked) + functional.softplus(unmet)).sum() / max(len(rows), 1)
-    return losses + model.settings.l2 / 2 * model.nodes.square().sum()
-
-
-def _unmet_items(edges: Edges, met: Edges) -> Tensor:
-    """A random item for each edge, drawn once more if the edge's user has met it."""
+def unseen_items(edges: Edges, seen: Edges) -> Tensor:
+    """A random item for each of `edges`, drawn once more if `seen` links it to the edge's user."""
     items, spares = (torch.randint_like(edges.columns, edges.n_columns) for _ in range(2))
-    return torch.where(met.has(edges.rows, items), spares, items)
+    return torch.where(seen.has(edges.rows, items), spares, items)

@@ -1,156 +1,134 @@
-"""Ripple attention (Zhang, Liu and Xu, after RippleNet, CIKM 2018); see `whyrec.score.ripples`.
+"""Ripple attention's two forms, over the layers in `ripple_layers.py`.
 
-    click       y = sigmoid((o_1 + ... + o_H) . v), with the user's likes as seeds and v as query
-    fact loss   lambda2 * the squared error of sigmoid(h . (R t)) on true and false facts
-
-A click score depends on the candidate, so it cannot be indexed. For the retrieval block, each item
-is the seed and the query of its own ripples, and its output is itself plus their responses.
-
-Each item also has edges to co-liked items, drawn from the visible feedback at every step, so that
-there are ripples without a graph. A node with no edge gets one to itself.
+In the paper, the candidate item is the query of the ripples around a user's likes. That score
+depends on the candidate, so it cannot go into an index. For the served block, each item is instead
+both the seed and the query of its own ripples, and its output is itself plus their responses.
 """
 
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from whyrec.lists.click import RippleModel
-from whyrec.score.ripples import RippleGraph, RippleSet, responses, ripple_sets
+from whyrec.storage.graph import FactGraph
 from whyrec.training.model_settings import RippleSettings
-from whyrec.training.models.base import Model, Outputs
-from whyrec.training.tensors.facts import Facts, RelationGroups
-from whyrec.training.tensors.feedback import Feedback
-from whyrec.training.tensors.sparse import Edges, offsets_of
+from whyrec.training.models.base import Model
+from whyrec.training.models.inductive import InductiveModel
+from whyrec.training.models.objectives import unseen_items
+from whyrec.training.models.ripple_layers import Ripples
+from whyrec.training.tensors.blocks import BlockVectors
+from whyrec.training.tensors.facts import Facts
+from whyrec.training.tensors.feedback import Batch, Feedback
 from whyrec.training.tensors.validation import Validation
 
-FACTS_PER_STEP = 1024
-SERVED_SET_SIZE = 64
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+N_PASSES = 8
 
 
-@dataclass(frozen=True)
-class SparseMemory:
-    """A `whyrec.score.ripples.Memory` that never copies vectors out per slot."""
-
-    keys: Tensor
-    key_edges: Edges
-    values: Tensor
-    value_edges: Edges
-    alive: Tensor
-
-    def match(self, queries: Tensor) -> Tensor:
-        return self.key_edges.dots(queries, self.keys).view_as(self.alive)
-
-    def mix(self, attention: Tensor) -> Tensor:
-        return self.value_edges.gather(attention.flatten(), self.values)
+def build(settings: RippleSettings, feedback: Feedback, facts: Facts) -> Model[RippleSettings]:
+    """Untrained ripple attention, in the form that `settings.objective` trains."""
+    if settings.objective == "click":
+        return ClickRipple(settings, facts)
+    return InductiveRipple(settings, feedback, facts)
 
 
-class Ripple(Model[RippleSettings]):
-    n_passes = 8
+class ClickRipple(Model[RippleSettings]):
+    """Ripple attention as published: the chance of a click on v is sigmoid((o_1 + ... + o_H) . v),
+    with the user's likes as the seeds and v as the query."""
 
-    def __init__(self, settings: RippleSettings, feedback: Feedback, facts: Facts) -> None:
-        super().__init__(settings, feedback, facts)
-        edges, device = facts.edges, facts.relations.device
-        n_slots = settings.co_liked if len(edges) else max(settings.co_liked, 8)
-        slots = torch.arange(self.n_items, device=device).repeat_interleave(n_slots)
-        lonely = (edges.degrees == 0).nonzero().squeeze(1)
-        extra = torch.cat([slots, lonely[lonely >= self.n_items * bool(n_slots)]])
-        heads, order = torch.cat([edges.rows, extra]).sort(stable=True)
-        relations = torch.cat([facts.relations, torch.full_like(extra, facts.n_relations)])[order]
-        tails = torch.cat([edges.columns, extra])[order]
-        self._graph = RippleGraph(offsets_of(heads, facts.n_nodes), tails, relations)
-        self._slot_items, self._slots = slots, order.argsort()[len(edges) :][: len(slots)]
-        self._groups = RelationGroups(relations, heads, facts.n_nodes)
-        self.matrices = nn.Parameter(torch.zeros(facts.n_relations + 1, *[self.dimension] * 2))
-        if settings.objective == "click":
-            self.matrices.data += torch.eye(self.dimension)
-        self.log_gains = nn.Parameter(0.5 - torch.arange(settings.hops))
-
-    def propagate(self, feedback: Feedback) -> Outputs:
-        nodes = self.first_nodes()
-        items = nodes[: self.n_items]
-        seeds = torch.arange(self.n_items, device=nodes.device)[:, None]
-        outputs = self._respond(nodes, items, seeds.expand(-1, self.settings.set_size), feedback)
-        gains = self.log_gains.exp()
-        return Outputs(items + sum(gain * o for gain, o in zip(gains, outputs, strict=True)))
+    def __init__(self, settings: RippleSettings, facts: Facts) -> None:
+        super().__init__(settings, facts.n_items, facts.n_nodes)
+        self.ripples = Ripples(settings, facts, torch.eye(self.dimension))
 
     def click_logits(
         self, history: Feedback, rows: Tensor, items: Tensor, feedback: Feedback
     ) -> Tensor:
-        """The logit of each pair of a row of `history` and an item; zero for a row with no like."""
+        """The logit of each pair of a row of `history` and an item; zero for a row with no like.
+
+        Co-liked edges are drawn from `feedback`.
+        """
         likes = history.likes.edges
         if not len(likes):
             return self.nodes.new_zeros(len(rows))
         picks, has_likes = likes.pick(rows.repeat_interleave(self.settings.set_size))
         seeds = likes.columns.index_select(0, picks).view(len(rows), self.settings.set_size)
-        nodes = self.first_nodes()
-        candidates = nodes.index_select(0, items)
-        response = torch.stack(self._respond(nodes, candidates, seeds, feedback)).sum(0)
+        candidates = self.nodes.index_select(0, items)
+        response = torch.stack(self.ripples(self.nodes, candidates, seeds, feedback)).sum(0)
         return (response * candidates).sum(1) * has_likes.view_as(seeds)[:, 0]
+
+    def ranking_loss(self, batch: Batch) -> Tensor:
+        """The cross-entropy of each hidden like and of one unseen item for it, plus L2."""
+        edges, visible = batch.targets.likes.edges, batch.visible
+        rows = edges.rows.repeat(2)
+        items = torch.cat([edges.columns, unseen_items(edges, visible.edges)])
+        liked, unseen = self.click_logits(visible, rows, items, visible).view(2, len(edges))
+        losses = functional.softplus(-liked) + functional.softplus(unseen)
+        return losses.sum() / max(len(rows), 1) + self.settings.l2 / 2 * self.nodes.square().sum()
+
+    def graph_loss(self) -> Tensor | float:
+        return self.ripples.loss(self.nodes)
+
+    @torch.no_grad()
+    def block(self, feedback: Feedback, *, quick: bool = False) -> BlockVectors:
+        n_passes, gains = 1 if quick else N_PASSES, _first_log_gains(self.settings).exp()
+        mean = self.nodes.new_zeros(())
+        for _ in range(n_passes):
+            mean = mean + _own_ripples(self.ripples, self.nodes, gains, feedback) / n_passes
+        return BlockVectors(mean, mean, mean.new_zeros(self.n_items))
+
+    def extra_arrays(self, feedback: Feedback, graph: FactGraph) -> "dict[str, DataclassInstance]":
+        return {"ripples": self.servable(feedback)}
+
+    def servable(self, feedback: Feedback) -> RippleModel:
+        return self.ripples.for_serving(self.nodes, feedback)
 
     @torch.no_grad()
     def evaluate(self, feedback: Feedback, validation: Validation) -> float:
-        """Trained on clicks, it is judged by how often a held-out like beats a random item."""
-        if self.settings.objective != "click":
-            return super().evaluate(feedback, validation)
-        self.eval()
+        """How often a held-out like gets a higher logit than a random item."""
         targets, history = validation.targets.edges, validation.history
         items = torch.cat([targets.columns, torch.randint_like(targets.columns, self.n_items)])
         liked, others = self.click_logits(history, targets.rows.repeat(2), items, feedback).chunk(2)
         return float(torch.searchsorted(others.sort().values, liked).float().mean()) / len(others)
 
-    def side_loss(self) -> Tensor | float:
-        edges = self.facts.edges
-        if not self.settings.lambda2 or not len(edges):
-            return 0.0
-        sample = torch.randint(len(edges), (FACTS_PER_STEP,), device=self.nodes.device)
-        groups = RelationGroups(self.facts.relations[sample], edges.rows[sample], edges.n_rows)
-        tails = torch.cat([edges.columns[sample], torch.randint_like(sample, edges.n_rows)])
-        heads, tails = self.nodes.index_select(0, torch.cat([groups.nodes, tails])).split(
-            [len(groups), len(tails)]
-        )
-        keys = groups.project(self.matrices, heads).index_select(0, groups.of_edge)
-        true, false = (tails.view(2, *keys.shape) * keys).sum(2).sigmoid()
-        return self.settings.lambda2 * ((1 - true).square() + false.square()).mean()
 
-    @torch.no_grad()
+class InductiveRipple(InductiveModel[RippleSettings]):
+    """Ripple attention trained for the served block, with a learned weight for each hop."""
+
+    n_passes = N_PASSES
+
+    def __init__(self, settings: RippleSettings, feedback: Feedback, facts: Facts) -> None:
+        super().__init__(settings, feedback, facts.n_nodes)
+        self.ripples = Ripples(settings, facts, torch.zeros(self.dimension, self.dimension))
+        self.log_gains = nn.Parameter(_first_log_gains(settings))
+
+    def propagate(self, feedback: Feedback) -> Tensor:
+        return _own_ripples(self.ripples, self.input_nodes(), self.log_gains.exp(), feedback)
+
+    def graph_loss(self) -> Tensor | float:
+        return self.ripples.loss(self.nodes)
+
+    def extra_arrays(self, feedback: Feedback, graph: FactGraph) -> "dict[str, DataclassInstance]":
+        return {"ripples": self.servable(feedback)}
+
     def servable(self, feedback: Feedback) -> RippleModel:
-        graph = self._with_co_liked(feedback)
-        draws = torch.rand(1 + self.settings.hops, max(self.settings.set_size, SERVED_SET_SIZE))
-        draws[0] = (torch.arange(draws.shape[1]) + 0.5) / draws.shape[1]  # every seed in turn
-        tensors = (graph.offsets, graph.tails.int(), graph.relations.int())
-        return RippleModel(
-            *(
-                t.detach().cpu().numpy()
-                for t in (*tensors, self.first_nodes(), self.matrices, draws)
-            )
-        )
+        self.eval()
+        return self.ripples.for_serving(self.input_nodes(), feedback)
 
-    def _respond(
-        self, nodes: Tensor, queries: Tensor, seeds: Tensor, feedback: Feedback
-    ) -> list[Tensor]:
-        graph, groups = self._with_co_liked(feedback), self._groups
-        keys = groups.project(self.matrices, nodes.index_select(0, groups.nodes))
-        draws = torch.rand(self.settings.hops, *seeds.shape, device=nodes.device)
-        rows = torch.arange(len(seeds), device=nodes.device).repeat_interleave(seeds.shape[1])
 
-        def memory(hop: RippleSet) -> SparseMemory:
-            key_edges, value_edges = (
-                Edges(rows, of_edge.index_select(0, hop.edges.flatten()), len(seeds), len(table))
-                for of_edge, table in ((groups.of_edge, keys), (graph.tails, nodes))
-            )
-            return SparseMemory(keys, key_edges, nodes, value_edges, hop.alive)
+Ripple = InductiveRipple | ClickRipple
 
-        return responses(queries, map(memory, ripple_sets(graph, seeds, draws)))
 
-    def _with_co_liked(self, feedback: Feedback) -> RippleGraph:
-        """Point each slot at an item liked by a random liker of the slot's item."""
-        graph, likes = self._graph, feedback.edges
-        if not len(likes) or not len(self._slots):
-            return graph
-        picks, is_liked = likes.reversed.pick(self._slot_items)
-        picks, _ = likes.pick(likes.reversed.columns.index_select(0, picks))
-        others = torch.where(is_liked, likes.columns.index_select(0, picks), self._slot_items)
-        return RippleGraph(
-            graph.offsets, graph.tails.index_copy(0, self._slots, others), graph.relations
-        )
+def _first_log_gains(settings: RippleSettings) -> Tensor:
+    return 0.5 - torch.arange(settings.hops)
+
+
+def _own_ripples(ripples: Ripples, nodes: Tensor, gains: Tensor, feedback: Feedback) -> Tensor:
+    """Each item plus the responses of its own ripples, weighted by `gains: [n_hops]`."""
+    items = nodes[: ripples.facts.n_items]
+    seeds = torch.arange(len(items), device=nodes.device)[:, None]
+    responses = ripples(nodes, items, seeds.expand(-1, ripples.settings.set_size), feedback)
+    return items + sum(gain * response for gain, response in zip(gains, responses, strict=True))

@@ -1,155 +1,64 @@
-"""SIGformer: Sign-aware Graph Transformer (Chen et al., SIGIR 2024).
-
-    E^l = 1/2 (softmax(Q K^T / sqrt(d) + P_s) + softmax(P_p)) V,   Q = K = V = LayerNorm(E^(l-1))
-    P_s = theta_l H H^T      H: the lowest eigenvectors of L+ + gamma L-
-    P_p = one learned number per layer and sequence of signs along the path
-
-The output is the mean of layers 0 to L. Both softmaxes run over the keys of a node: the nodes that
-it meets on one cycle-free random walk from each of its edges. Nodes are the items, then the users.
-As in the authors' code, though not in the paper, each node's row of H is layer-normalised, and
-logits are capped, so that no key takes all the attention.
-
-Where a step hides its targets, H is fitted again on the visible edges, so that it cannot give them
-away, and the mean over layers has learned weights.
-"""
-
-import math
-from dataclasses import dataclass
+"""SIGformer's two forms, over the layers in `sigformer_layers.py`. Neither reads the facts."""
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from whyrec.training.model_settings import SIGformerSettings
-from whyrec.training.models.base import Model, Outputs
+from whyrec.training.models.base import Model
+from whyrec.training.models.inductive import InductiveModel
+from whyrec.training.models.sigformer_layers import Attention, Transformer
+from whyrec.training.models.transductive import TransductiveModel
 from whyrec.training.tensors.facts import Facts
 from whyrec.training.tensors.feedback import Feedback
-from whyrec.training.tensors.sparse import Edges
-from whyrec.training.tensors.svd import top_singular
 
-LOGIT_CAP = math.log(5)
+N_PASSES = 8
 
 
-@dataclass(frozen=True)
-class Walks:
-    """An edge from each node to each of its keys, and the type of the path there."""
-
-    edges: Edges
-    types: Tensor
-
-
-def signed_graph(feedback: Feedback) -> tuple[Edges, Tensor]:
-    """Each feedback edge in both directions, and whether it is positive."""
-    forward, backward = feedback.edges, feedback.edges.reversed
-    n_items, n_nodes = forward.n_columns, forward.n_columns + forward.n_rows
-    rows = torch.cat([backward.rows, forward.rows + n_items])
-    columns = torch.cat([backward.columns + n_items, forward.columns])
-    signs = torch.cat([feedback.is_like.index_select(0, forward.reverse_order), feedback.is_like])
-    return Edges(rows, columns, n_nodes, n_nodes), signs.long()
+def build(
+    settings: SIGformerSettings, feedback: Feedback, facts: Facts
+) -> Model[SIGformerSettings]:
+    """An untrained SIGformer, in the form that `settings.objective` trains."""
+    form = TransductiveSIGformer if settings.objective == "pairwise" else InductiveSIGformer
+    return form(settings, feedback)
 
 
-def sample_walks(graph: Edges, signs: Tensor, n_rows: int, length: int) -> Walks:
-    """Walks from the first `n_rows` nodes. A type is 1 followed by the signs, read in binary."""
-    first = graph.head(n_rows)
-    path, types = [first.rows, first.columns], [2 + signs[: len(first)]]
-    alive = [torch.ones_like(first.rows, dtype=torch.bool)]
-    for _ in range(length - 1):
-        steps, _ = graph.pick(path[-1])
-        nodes = graph.columns.index_select(0, steps)
-        is_new = alive[-1]
-        for earlier in path[-2::-2]:  # the graph is bipartite
-            is_new = is_new & (nodes != earlier)
-        path.append(nodes)
-        alive.append(is_new)
-        types.append(2 * types[-1] + signs.index_select(0, steps))
-    kept = torch.stack(alive, 1).flatten().nonzero().squeeze(1)
-    rows, keys, kept_types = (
-        torch.stack(columns, 1).flatten().index_select(0, kept)
-        for columns in ([first.rows] * length, path[1:], types)
-    )
-    return Walks(Edges(rows, keys, n_rows, graph.n_columns), kept_types)
+class TransductiveSIGformer(TransductiveModel[SIGformerSettings]):
+    """SIGformer as published. Its output is the mean of layers 0 to L."""
+
+    n_passes = N_PASSES
+
+    def __init__(self, settings: SIGformerSettings, feedback: Feedback) -> None:
+        super().__init__(settings, feedback, feedback.edges.n_columns)
+        self.transformer = Transformer(settings, n_rounds=60)
+
+    def propagate(self, feedback: Feedback) -> Tensor:
+        feedback = feedback if self.settings.negative_edges else feedback.likes
+        nodes = torch.cat([self.nodes, self.users])
+        layers = self.transformer(nodes, feedback, len(nodes))
+        return sum(layers, nodes) / (len(layers) + 1)
 
 
-def spectral_encoding(feedback: Feedback, gamma: float, rank: int, n_rounds: int) -> Tensor:
-    """H, `[n_nodes, rank]`. The graph is bipartite, so these are the stacked top singular vectors
-    of the normalised positive adjacency plus gamma times the negative one."""
-    edges, values = feedback.edges, torch.zeros_like(feedback.weights)
-    for has_sign, weight in (
-        (feedback.is_like.float(), 1.0),
-        (1 - feedback.is_like.float(), gamma),
-    ):
-        degrees = edges.row_sums(has_sign).index_select(0, edges.rows)
-        degrees = degrees * edges.column_sums(has_sign).index_select(0, edges.columns)
-        values += weight * has_sign * degrees.clamp_min(1).rsqrt()
-    _, items = top_singular(edges, values, rank, n_rounds)
-    users = functional.normalize(edges.gather(values, items), dim=0)
-    return torch.cat([items, users]) * 0.5**0.5
+class InductiveSIGformer(InductiveModel[SIGformerSettings]):
+    """SIGformer without user embeddings, and with a learned weight for each layer's output.
 
+    The spectral encoding is fitted again on each step's visible edges, so that it cannot give the
+    hidden ones away.
+    """
 
-class Attention(nn.Module):
-    """One layer: from `[n_nodes, d]` to a row for each node that has walks."""
+    n_passes = N_PASSES
 
-    def __init__(self, settings: SIGformerSettings) -> None:
-        super().__init__()
-        self.path_encoding = settings.path_encoding
-        self.path_logits = nn.Parameter(torch.zeros(2 ** (settings.walk_length + 1)))
-        # Without user embeddings, Q and K have a learned gain, and attention starts soft.
-        is_published = settings.objective == "pairwise"
-        self.log_theta = nn.Parameter(torch.tensor(0.0 if is_published else -3.0))
-        self.log_gain = nn.Parameter(torch.tensor(0.0 if is_published else -1.5), not is_published)
-
-    def forward(self, nodes: Tensor, walks: Walks, encoding: Tensor | None) -> Tensor:
-        edges, values = walks.edges, functional.layer_norm(nodes, nodes.shape[1:])
-        logits = (
-            edges.dots(values[: edges.n_rows], values)
-            * nodes.shape[1] ** -0.5
-            * self.log_gain.exp()
-        )
-        if encoding is not None:
-            logits = logits + self.log_theta.exp() * edges.dots(encoding[: edges.n_rows], encoding)
-        attention = edges.softmax(logits.clamp_max(LOGIT_CAP))
-        if self.path_encoding:
-            by_path = edges.softmax(
-                self.path_logits.clamp_max(LOGIT_CAP).index_select(0, walks.types)
-            )
-            attention = (attention + by_path) / 2
-        return edges.gather(attention, values)
-
-
-class SIGformer(Model[SIGformerSettings]):
-    uses_facts = False
-    n_passes = 8
-
-    def __init__(self, settings: SIGformerSettings, feedback: Feedback, facts: Facts) -> None:
-        super().__init__(settings, feedback, facts)
-        self.layers = nn.ModuleList(Attention(settings) for _ in range(settings.depth))
+    def __init__(self, settings: SIGformerSettings, feedback: Feedback) -> None:
+        super().__init__(settings, feedback, feedback.edges.n_columns)
+        self.transformer = Transformer(settings, n_rounds=4)
+        for layer in self.transformer.layers:
+            assert isinstance(layer, Attention)
+            layer.start_soft()
         self.log_gains = nn.Parameter(torch.full((settings.depth,), 2.0))
-        self._fitted: tuple[Feedback, Edges, Tensor, Tensor | None] | None = None
 
-    def propagate(self, feedback: Feedback) -> Outputs:
-        settings = self.settings
-        if not settings.negative_edges:
-            feedback = feedback.likes
-        graph, signs, encoding = self._structure(feedback)
-        items = self.first_nodes()
-        nodes = torch.cat([items, self.first_users(feedback, items)])
-        total = nodes if self.stored else items
-        for depth, layer in enumerate(self.layers):
-            n_rows = len(total) if depth == settings.depth - 1 else len(nodes)
-            nodes = layer(nodes, sample_walks(graph, signs, n_rows, settings.walk_length), encoding)
-            gain = 1.0 if self.stored else self.log_gains[depth].exp() * self.dimension**-0.5
-            total = total + gain * nodes[: len(total)]
-        mean = total / (settings.depth + 1)
-        return Outputs(mean[: self.n_items], mean[self.n_items :] if self.stored else None)
-
-    def _structure(self, feedback: Feedback) -> tuple[Edges, Tensor, Tensor | None]:
-        if self._fitted is None or self._fitted[0] is not feedback:
-            settings, encoding = self.settings, None
-            if settings.spectral_encoding:
-                n_rounds = 60 if self.stored else 4
-                encoding = spectral_encoding(
-                    feedback, settings.gamma, settings.eigenvectors, n_rounds
-                )
-                encoding = functional.layer_norm(encoding, encoding.shape[1:], eps=1e-12)
-            self._fitted = (feedback, *signed_graph(feedback), encoding)
-        return self._fitted[1:]
+    def propagate(self, feedback: Feedback) -> Tensor:
+        feedback = feedback if self.settings.negative_edges else feedback.likes
+        items = self.input_nodes()
+        nodes = torch.cat([items, self.input_users(feedback, items)])
+        layers = self.transformer(nodes, feedback, self.n_items)
+        gains = self.log_gains.exp() * self.dimension**-0.5
+        return sum((gain * layer for gain, layer in zip(gains, layers, strict=True)), items)

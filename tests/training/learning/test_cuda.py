@@ -12,7 +12,6 @@ from whyrec.training.evaluation.users import EvaluationUsers
 from whyrec.training.fitting.fitted import fit_task
 from whyrec.training.learning.process_group import ProcessGroup
 from whyrec.training.learning.trainer import MODELS, Trainer
-from whyrec.training.models.objectives import ranking_loss
 from whyrec.training.recipes import resolve_settings
 from whyrec.training.tensors.feedback import take_batch
 from whyrec.training.tensors.sparse import Edges
@@ -59,17 +58,17 @@ def test_every_tensor_of_a_step_stays_on_the_device(name, recipe):
     model, feedback = build(name, recipe, task), task.feedback
     with HostTensors() as host:
         batch = take_batch(feedback, feedback.users, model.settings.hidden_share)
-        (ranking_loss(model, batch, feedback.likes.item_counts) + model.side_loss()).backward()
+        (model.ranking_loss(batch) + model.graph_loss()).backward()
     assert not host.operations
 
 
 def test_a_model_from_the_gpu_is_served_by_numpy_as_well_as_one_from_the_cpu():
     task, figures = planted_task(), []
-    panel = EvaluationUsers.of(task.valid, 160, task.inventory.hidden)
+    users = EvaluationUsers.of(task.valid, 160, task.inventory.hidden)
     for device in (CPU, GPU):
         fitted = fit_task(
             replace(task, device=device), resolve_settings(), Trainer(ProcessGroup(device), 0)
         )
         assert isinstance(fitted.scorer.vectors.item_embeddings, np.ndarray)
-        figures.append(panel.evaluate(fitted.scorer).headline()["recall@20"])
+        figures.append(users.evaluate(fitted.scorer).headline()["recall@20"])
     assert figures[1] == pytest.approx(figures[0], abs=0.02)

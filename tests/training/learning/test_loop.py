@@ -44,10 +44,9 @@ def test_it_recovers_a_planted_pattern(name, recipe, rich):
     assert share_of_own_taste(trained.model, task) > 0.9
 
 
-@pytest.mark.parametrize("changes", [{"step_edges": 400}, {"residual": True}, {"hardness": 1.5}])
-def test_it_learns_from_sampled_neighbourhoods_and_the_other_options(changes):
+def test_it_learns_from_sampled_neighbourhoods():
     task = planted_task()
-    trained = train("sigformer", "default", task, epochs=15, **changes)
+    trained = train("sigformer", "default", task, epochs=15, step_edges=400)
     assert share_of_own_taste(trained.model, task) > 0.9
 
 

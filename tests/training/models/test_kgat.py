@@ -12,8 +12,10 @@ AGGREGATORS = ["bi-interaction", "gcn", "graphsage"]
 
 def logits(model, nodes, relations):
     """pi for every relation, head and tail: `[n_relations, n, n]`."""
-    projected = torch.einsum("rkd,nd->rnk", model.matrices, nodes)
-    return (torch.tanh(projected + model.translations[:, None]) @ projected.mT)[:relations].detach()
+    projected = torch.einsum("rkd,nd->rnk", model.transr.matrices, nodes)
+    return (torch.tanh(projected + model.transr.translations[:, None]) @ projected.mT)[
+        :relations
+    ].detach()
 
 
 def triples(task, n_nodes, with_likes):
@@ -60,15 +62,13 @@ def test_the_published_layers(aggregator, with_facts):
     joined = torch.cat(layers, 1)
     assert joined.shape[1] == 8 + 8 + 4 + 2
     reference = torch.cat([joined[:6], joined[-5:]])
-    assert_same_outputs_and_gradients(
-        torch.cat([ours.items, ours.users]), reference, model.parameters()
-    )
+    assert_same_outputs_and_gradients(ours, reference, model.parameters())
 
 
 def default_attention(model, task):
     present = triples(task, len(model.nodes), False)
     hubs = present.sum((0, 2)).clamp_min(1).log()
-    priors = model.relation_priors[:, None, None] + model.hub_prior * hubs
+    priors = model.relation_priors[:, None, None] + model.degree_prior * hubs
     return attention(logits(model, model.nodes, 8) + priors, present)
 
 
@@ -76,11 +76,11 @@ def default_attention(model, task):
 def test_the_layers_over_histories(depth):
     task = tiny_task()
     model = build("kgat", "default", task, dimension=4, noise=0, depth=depth)
-    ours = model.propagate(task.feedback).items
+    ours = model.propagate(task.feedback)
 
-    of_facts, nodes = default_attention(model, task), model.first_nodes()
+    of_facts, nodes = default_attention(model, task), model.input_nodes()
     met = dense(task.feedback.edges, model.edge_weights(task.feedback))
-    users, layers = model.first_users(task.feedback, nodes[:6]), [nodes[:6]]
+    users, layers = model.input_users(task.feedback, nodes[:6]), [nodes[:6]]
     for layer, (own, facts, feedback, output) in zip(
         model.layers, model.log_gains.exp(), strict=True
     ):
@@ -118,11 +118,11 @@ def test_the_graph_loss_brings_true_tails_nearer_than_wrong_ones():
     optimizer = torch.optim.Adam(model.parameters(), 0.05)
     for _ in range(60):
         optimizer.zero_grad()
-        model.side_loss().backward()
+        model.graph_loss().backward()
         optimizer.step()
-    projected = torch.einsum("rkd,nd->rnk", model.matrices, model.nodes)
-    distances = torch.cdist(projected + model.translations[:, None], projected)
+    projected = torch.einsum("rkd,nd->rnk", model.transr.matrices, model.nodes)
+    distances = torch.cdist(projected + model.transr.translations[:, None], projected)
     edges = model.facts.edges
     nearest = distances[model.facts.relations, edges.rows].argmin(1)
     assert triples(task, 9, False)[model.facts.relations, edges.rows, nearest].all()
-    assert build("kgat", "default", task, transr=False).side_loss() == 0
+    assert build("kgat", "default", task, transr=False).graph_loss() == 0

@@ -8,8 +8,7 @@ from tests.support.graphs import assert_same_outputs_and_gradients, build, tiny_
 from whyrec.history import History
 from whyrec.lists.click import ripple_logits
 from whyrec.score.ripples import RippleGraph, ripple_sets
-from whyrec.training.models import ripple
-from whyrec.training.models.objectives import ranking_loss
+from whyrec.training.models import ripple_layers
 from whyrec.training.tensors.feedback import Batch
 
 
@@ -22,7 +21,7 @@ def drawn(monkeypatch):
         passes.append((graph, list(ripple_sets(graph, seeds, draws))))
         return passes[-1][1]
 
-    monkeypatch.setattr(ripple, "ripple_sets", record)
+    monkeypatch.setattr(ripple_layers, "ripple_sets", record)
     return passes
 
 
@@ -41,8 +40,8 @@ def dense_responses(nodes, matrices, queries, graph, sets):
 def test_each_item_attends_over_its_own_ripples(drawn, with_facts):
     task = tiny_task(with_facts)
     model = build("ripple", "default", task, dimension=4, hops=3, set_size=5, noise=0)
-    ours, nodes = model.propagate(task.feedback).items, model.first_nodes()
-    outputs = dense_responses(nodes, model.matrices, nodes[:6], *drawn[0])
+    ours, nodes = model.propagate(task.feedback), model.input_nodes()
+    outputs = dense_responses(nodes, model.ripples.matrices, nodes[:6], *drawn[0])
     reference = nodes[:6] + torch.einsum("h,hnd->nd", model.log_gains.exp(), torch.stack(outputs))
     assert_same_outputs_and_gradients(ours, reference, model.parameters())
 
@@ -52,7 +51,9 @@ def test_the_candidate_is_the_query_of_a_click(drawn):
     model = build("ripple", "paper", task, dimension=4, set_size=6)
     rows, items = torch.tensor([0, 1, 2, 4]), torch.tensor([3, 0, 5, 1])
     ours = model.click_logits(task.feedback, rows, items, task.feedback)
-    response = sum(dense_responses(model.nodes, model.matrices, model.nodes[items], *drawn[0]))
+    response = sum(
+        dense_responses(model.nodes, model.ripples.matrices, model.nodes[items], *drawn[0])
+    )
     reference = (response * model.nodes[items]).sum(1) * (rows != 4)  # user 4 has no like
     assert_same_outputs_and_gradients(ours, reference, model.parameters())
     assert set(drawn[0][1][0].heads[0].tolist()) == {0, 1}  # user 0 only tried item 2
@@ -67,7 +68,9 @@ def test_numpy_serves_what_torch_computes():
     )
     seeds = torch.tensor([1, 3]).repeat_interleave(32).expand(6, -1)
     sets = ripple_sets(graph, seeds, torch.tensor(served.draws[1:, None]).expand(-1, 6, -1))
-    response = sum(dense_responses(model.nodes, model.matrices, model.nodes[:6], graph, sets))
+    response = sum(
+        dense_responses(model.nodes, model.ripples.matrices, model.nodes[:6], graph, sets)
+    )
     expected = (response * model.nodes[:6]).sum(1).detach()
     found = ripple_logits(served, History.of(like=[3, 1], tried=[0]), np.arange(6), 6)
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-6)
@@ -89,6 +92,6 @@ def test_a_target_is_neither_a_seed_nor_a_co_liked_item(drawn):
     model = build("ripple", "paper", task)
     is_target = task.feedback.edges.columns == 1
     batch = Batch(task.feedback.where(~is_target), task.feedback.where(is_target))
-    ranking_loss(model, batch, task.feedback.likes.item_counts)
+    model.ranking_loss(batch)
     graph, sets = drawn[0]
     assert all((hop.heads != 1).all() and (graph.tails[hop.edges] != 1).all() for hop in sets)

@@ -14,14 +14,16 @@ from tests.support.graphs import (
     planted_task,
     tiny_task,
 )
-from whyrec.training.models.sigformer import sample_walks, signed_graph, spectral_encoding
+from whyrec.training.models.sigformer_layers import sample_walks, signed_graph, spectral_encoding
 
 
 @pytest.mark.parametrize("recipe", ["default", "paper"])
 @pytest.mark.parametrize(("spectral", "path"), list(itertools.product([True, False], repeat=2)))
 def test_a_layer(recipe, spectral, path):
     task = tiny_task()
-    layer = build("sigformer", recipe, task, path_encoding=path, walk_length=3).layers[0]
+    layer = build("sigformer", recipe, task, path_encoding=path, walk_length=3).transformer.layers[
+        0
+    ]
     walks = sample_walks(*signed_graph(task.feedback), 11, 3)
     nodes, encoding = torch.randn(11, 4, requires_grad=True), torch.randn(11, 2)
     ours = layer(nodes, walks, encoding if spectral else None)
@@ -87,8 +89,8 @@ def test_the_published_output_is_the_mean_of_the_layers():
     task = tiny_task()
     model = build("sigformer", "paper", task, dimension=4, eigenvectors=2)
     layers = [torch.cat([model.nodes, model.users])]
-    for layer in model.layers:
+    for layer in model.transformer.layers:
         layer.register_forward_hook(lambda _layer, _inputs, output: layers.append(output))
     outputs = model.propagate(task.feedback)
     assert len(layers) == 4
-    torch.testing.assert_close(torch.cat([outputs.items, outputs.users]), sum(layers) / 4)
+    torch.testing.assert_close(outputs, sum(layers) / 4)
