@@ -70,12 +70,12 @@ class InductiveModel(Model[Settings]):
         return unit_rows(nodes)
 
     def input_users(self, feedback: Feedback, items: Tensor) -> Tensor:
-        """Layer 0 of the users: the normalised sum of their items' vectors, `[n_users, d]`."""
+        """Layer 0 of the users: the served formula over their items' vectors, `[n_users, d]`."""
         _, tried_scales, _ = self._item_factors().detach()
         return BlockVectors(items, items, tried_scales).user_vectors(feedback)
 
     def edge_weights(self, feedback: Feedback) -> Tensor:
-        """How strongly each feedback edge links its ends. Trying an item shows some interest."""
+        """How strongly each feedback edge links its ends. A dislike does not link them."""
         _, tried_scales, _ = self._item_factors().detach()
         return feedback.signed(tried_scales.clamp(0.01, 1))
 

@@ -106,8 +106,8 @@ class Ripples(nn.Module):
         )
 
     def _with_co_liked(self, feedback: Feedback) -> RippleGraph:
-        """Point each slot at an item liked by a random liker of the slot's item."""
-        graph, likes = self._graph, feedback.edges
+        """Point each slot at a random item of a random user who liked or tried the slot's item."""
+        graph, likes = self._graph, feedback.without_dislikes.edges
         if not len(likes) or not len(self._slots):
             return graph
         picks, is_liked = likes.reversed.pick(self._slot_items)

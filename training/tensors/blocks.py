@@ -13,8 +13,8 @@ from whyrec.training.tensors.feedback import Feedback
 class BlockVectors:
     """`item_embeddings` and `history` are `[n_items, d]`; see `whyrec.score.scoring.ItemVectors`.
 
-    A stored block has `users: [n_users, d]`, and its history vectors go unused. `bias: [n_items]`
-    adds to the block's own scores, and becomes a popularity column in the blend.
+    A transductive block has precomputed `users: [n_users, d]`, and its history vectors go unused.
+    `bias: [n_items]` adds to the block's own scores, and becomes a popularity column in the blend.
     """
 
     item_embeddings: Tensor
@@ -24,14 +24,23 @@ class BlockVectors:
     users: Tensor | None = None
 
     def user_vectors(self, feedback: Feedback) -> Tensor:
-        """The batched, differentiable twin of `Scorer.query`, for one block at weight 1."""
+        """The user embedding of each row of the feedback, `[n_rows, d]`, at a block weight of 1.
+
+        This is the served formula in differentiable form: the normalised sum over the liked and
+        tried items, less `dislike_strength` times the unit embedding of each disliked item.
+        """
         if self.users is not None:
             return self.users.index_select(0, feedback.users)
-        tastes = feedback.edges.gather(feedback.signed(self.tried_scales), self.history)
-        return unit_rows(tastes, EPSILON)
+        sums = feedback.edges.gather(feedback.signed(self.tried_scales), self.history)
+        users = unit_rows(sums, EPSILON)
+        if not feedback.dislike_strength or not len(disliked := feedback.dislikes.edges):
+            return users
+        strengths = users.new_full((len(disliked),), feedback.dislike_strength)
+        return users - disliked.gather(strengths, unit_rows(self.item_embeddings, EPSILON))
 
 
 def spread(scores: Tensor, history: Feedback) -> float:
-    """How far apart these users' best unseen items score: a common unit for unlike scores."""
+    """The mean standard deviation of each user's 150 best `scores: [n_rows, n_items]`, leaving
+    out the items in their history. It gives the scores of different parts a common unit."""
     unseen = scores.index_put((history.edges.rows, history.edges.columns), scores.new_zeros(()))
     return float(unseen.topk(min(150, scores.shape[1])).values.std(1, correction=0).mean())
