@@ -4,7 +4,7 @@ import gc
 from threading import Lock
 from weakref import WeakSet
 
-from whyrec.app.snapshot import Snapshot
+from whyrec.queries.snapshot import Snapshot
 from whyrec.storage.bundle import Bundle
 
 

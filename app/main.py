@@ -13,12 +13,13 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from whyrec.app import explorer, problems, routes
 from whyrec.app.access import Access
+from whyrec.app.fast_path import FastPath
 from whyrec.app.logs import AccessLog, configure_logs
 from whyrec.app.middleware import RequestMiddleware
 from whyrec.app.reads import Reads
 from whyrec.app.replica import Replica
-from whyrec.app.schemas import MAX_BODY_BYTES
 from whyrec.app.settings import Settings
+from whyrec.app.table import route_table
 
 
 def create_app(
@@ -27,7 +28,11 @@ def create_app(
     *,
     is_local: bool = True,
     on_start: Callable[[], None] | None = None,
-) -> RequestMiddleware:
+) -> FastAPI:
+    """The ASGI application that serves an artifacts folder.
+
+    `is_local` says that the socket is on loopback. `on_start` is called once the model is loaded.
+    """
     replica = Replica(artifacts, settings)
     reads, access_log = Reads(replica, settings), AccessLog()
 
@@ -55,27 +60,35 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=dict.fromkeys([*problems.EXPECTED, Exception], on_error),
     )
-    api.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
-    for make_router in (routes.list_routes, routes.data_routes, routes.admin_routes):
-        api.include_router(make_router(reads))
+    table = route_table(replica, reads)
+    # The middleware that is added last sees a request first.
+    api.add_middleware(FastPath, table)
+    api.add_middleware(RequestBodyLimitMiddleware, max_body_size=problems.MAX_BODY_BYTES)
+    api.add_middleware(
+        RequestMiddleware,
+        Access(settings, is_local=is_local),
+        access_log if settings.access_log else None,
+        settings.root_path,
+    )
+    api.include_router(routes.table_routes(table))
     api.include_router(routes.operations_routes(replica))
     api.include_router(explorer.router)
     api.state.service = replica
     _describe_key(api.openapi())
-    access = Access(settings, is_local=is_local)
-    return RequestMiddleware(api, reads, access, access_log if settings.access_log else None)
+    return api
 
 
 def _describe_key(document: dict[str, Any]) -> None:
-    """The gate checks the key, so FastAPI does not know of it. An open service needs none."""
+    """The middleware checks the key, so FastAPI does not know of it. An open service needs none."""
     key = {"type": "apiKey", "in": "header", "name": "X-API-Key"}
-    document["components"]["securitySchemes"] = {"key": key}
-    document["security"] = [{"key": []}, {}]
+    bearer = {"type": "http", "scheme": "bearer"}
+    document["components"]["securitySchemes"] = {"key": key, "bearer": bearer}
+    document["security"] = [{"key": []}, {"bearer": []}, {}]
 
 
 def start_worker(
     artifacts: Path, settings: Settings, is_local: bool, on_start: Callable[[], None] | None
-) -> RequestMiddleware:
+) -> FastAPI:
     """Set up a process that does nothing but serve, and return its application."""
     configure_logs()
     sys.setswitchinterval(0.0005)  # How long a thread's long work may hold up the event loop.

@@ -8,9 +8,10 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from whyrec.app.replica import NotReadyError
-from whyrec.app.schemas import MAX_BODY_BYTES
 from whyrec.errors import RequestError, StoreError, UnknownItemError
+from whyrec.queries.fields import describe
 
+MAX_BODY_BYTES = 2**20
 STATUSES: dict[type[Exception], int] = {
     UnknownItemError: 404,
     RequestError: 422,
@@ -27,25 +28,27 @@ def problem(error: Exception) -> Response:
         detail = TOO_LARGE if error.status_code == 413 else error.detail
         return message(error.status_code, detail, error.headers)
     if isinstance(error, RequestValidationError):
-        if isinstance(error.body, bytes):
-            return message(422, "Send the body as JSON, with Content-Type: application/json.")
-        return message(422, " ".join(map(_sentence, error.errors()[:3])))
+        return message(422, _describe(error))
     status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
     return message(status, str(error), {"Retry-After": "1"} if status == 503 else None)
 
 
 def failure() -> Response:
+    """The answer to any other error. It says nothing of the cause."""
     return message(500, "The service failed. Its log has the cause, under this X-Request-ID.")
 
 
 def message(status: int, detail: str, headers: Any = None) -> Response:
+    """A response with this status, whose body is `{"detail": detail}`."""
     body = orjson.dumps({"detail": detail.encode(errors="replace").decode()})
     return Response(body, status, headers, "application/json")
 
 
-def _sentence(error: dict[str, Any]) -> str:
-    """Never the input itself, which may be huge or not valid JSON."""
-    if error["type"] == "json_invalid":
-        return f"The body is not valid JSON: {error['ctx']['error']}."
-    place = ".".join(str(part)[:64] for part in error["loc"][1:] or error["loc"])
-    return f"{place}: {error['msg']}."
+def _describe(error: RequestValidationError) -> str:
+    if isinstance(error.body, bytes):
+        return "Send the body as JSON, with Content-Type: application/json."
+    errors = error.errors()[:3]
+    if errors[0]["type"] == "json_invalid":
+        return f"The body is not valid JSON: {errors[0]['ctx']['error']}."
+    # FastAPI starts each location with `body`, `query` or `path`.
+    return describe([{**each, "loc": each["loc"][1:] or each["loc"]} for each in errors])

@@ -12,11 +12,12 @@ from whyrec.app.heap import Heap
 from whyrec.app.logs import log
 from whyrec.app.pacing import gently
 from whyrec.app.settings import Settings
-from whyrec.app.snapshot import Snapshot
 from whyrec.app.store_client import StoreClient
+from whyrec.app.warm_up import tried_out, warmed
 from whyrec.errors import BundleError, StoreError, WhyrecError
 from whyrec.explain import load_templates
 from whyrec.live.mirror import Mirror
+from whyrec.queries.snapshot import Snapshot
 from whyrec.storage import versions
 from whyrec.storage.bundle import Bundle
 
@@ -77,9 +78,7 @@ class Replica:
                 self._has_mirror = True
         async with self._building:
             if (before := self._snapshot) and before.changed < changed:
-                self._snapshot = await asyncio.to_thread(
-                    Snapshot, before.catalogue, self.mirror, self.templates
-                )
+                self._snapshot = await asyncio.to_thread(self._updated, before)
 
     async def catch_up_briefly(self, changed: int) -> None:
         """For reads: all that see one change share one short wait, however long it takes."""
@@ -90,6 +89,9 @@ class Replica:
             )
             work.add_done_callback(lambda _: self._patience.pop(changed))
         await asyncio.shield(self._patience[changed])
+
+    def _updated(self, snapshot: Snapshot) -> Snapshot:
+        return warmed(snapshot.updated(self.mirror))
 
     def _fetch(self) -> Mirror:
         mirror = self.mirror
@@ -121,9 +123,7 @@ class Replica:
             raise BundleError(f"Version {version} was refused. {error}") from error
         async with self._building:
             if fresh.changed < self.mirror.stamp:
-                fresh = await asyncio.to_thread(
-                    Snapshot, fresh.catalogue, self.mirror, self.templates
-                )
+                fresh = await asyncio.to_thread(self._updated, fresh)
             if self._snapshot:
                 metrics.MODEL.labels(self._snapshot.version).set(0)
                 loop = asyncio.get_running_loop()
@@ -141,7 +141,7 @@ class Replica:
                 bundle = Bundle(versions.version_folder(self._artifacts, version))
                 if bundle.version != version:
                     raise BundleError(f"Its folder holds version {bundle.version}.")
-                snapshot = Snapshot.first(bundle, self.mirror, self.templates)
+                snapshot = tried_out(Snapshot.of(bundle, self.mirror, self.templates))
             self._heap.settle()
             return snapshot
         finally:

@@ -17,13 +17,15 @@ from uvicorn.supervisors import Multiprocess
 
 from whyrec import remote
 from whyrec.app.logs import configure_logs, log
-from whyrec.app.protocol import CorkedProtocol
+from whyrec.app.protocol import LimitedProtocol
 from whyrec.app.settings import Settings
 from whyrec.errors import SettingsError
 from whyrec.live.sqlite_store import FILE
 
 KEEP_ALIVE_SECONDS = 75  # Above the 60 s for which most proxies keep an idle connection.
 SHUTDOWN_SECONDS = 15
+UNREAD_SECONDS = 60
+"""A client that leaves its answers unread for this long is disconnected."""
 
 
 def serve(
@@ -66,7 +68,7 @@ def serve(
             partial(_worker, artifacts, settings, is_local, on_ready and partial(on_ready, url)),
             factory=True,
             workers=workers,
-            http=CorkedProtocol,
+            http=LimitedProtocol,
             lifespan="on",
             ws="none",
             log_config=None,
@@ -121,6 +123,8 @@ def _bind(listener: socket.socket, address: str, port: int) -> int:
     """Take the port, and return its number. No connection is accepted until a worker listens."""
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if sys.platform == "linux":  # Accepted connections inherit it.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * UNREAD_SECONDS)
         listener.bind((address, port))
     except OSError as error:
         raise SettingsError(

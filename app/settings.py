@@ -21,6 +21,7 @@ class Settings(BaseSettings):
     admin_key: SecretStr | None = Field(None, min_length=1, description="Opens every route.")
     open: bool = Field(False, description="Listen beyond loopback with no API key.")
     allowed_hosts: str = Field("", description="More host names for a service with no API key.")
+    root_path: str = Field("", pattern=r"^(/[\w.~-]+)*/?$", description="A prefix, such as /recs.")
     wait_for_model: bool = Field(False, description="With no usable model, wait and do not exit.")
     templates: Path | None = Field(None, description="A file of sentences for explanations.")
     drain_seconds: int = Field(0, ge=0, description="How long to keep serving after SIGTERM.")

@@ -8,21 +8,13 @@ from whyrec.app.logs import log
 from whyrec.app.replica import Replica
 from whyrec.app.schemas import Feedback
 from whyrec.errors import RequestError, StoreError
-from whyrec.feedback import EVENT_MEANINGS
 from whyrec.items.catalogue import ItemEdit
-from whyrec.lists.answers import Json
-from whyrec.live.merge import UNDO
+from whyrec.live.feedback_types import feedback_types
 from whyrec.live.mirror import deletion_change, edit_changes
 from whyrec.live.store import Event
-from whyrec.storage.manifest import Manifest
+from whyrec.queries.answers import Json
 
 IGNORE = "ignore"
-
-
-def feedback_types(manifest: Manifest) -> dict[str, str]:
-    """Each name that `/feedback` takes, and the type that it is stored as."""
-    names = {name: name for name in (*EVENT_MEANINGS, UNDO)} | manifest.event_names
-    return {name: UNDO if type_ == "return" else type_ for name, type_ in names.items()}
 
 
 async def record_feedback(replica: Replica, batch: Sequence[Feedback]) -> Json:

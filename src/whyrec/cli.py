@@ -7,28 +7,17 @@ from collections.abc import Sequence
 
 import typer
 
-from whyrec.errors import WhyrecError
+from whyrec.errors import WhyrecError, needing_train_extra
 
 COMMANDS = (
     *("demo", "check", "train", "evaluate", "tune"),
     *("serve", "recommend", "explain", "export", "versions"),
 )
 """Each is a module of `whyrec.commands`. The help lists them in this order."""
-TRAINING_PACKAGES = {
-    "charset_normalizer",
-    "fastexcel",
-    "implicit",
-    "jinja2",
-    "optuna",
-    "polars",
-    "scipy",
-    "threadpoolctl",
-    "tomli_w",
-    "torch",
-}
 
 
 def build_cli(commands: Sequence[str] = COMMANDS) -> typer.Typer:
+    """The Typer application with these commands. Only their modules are imported."""
     cli = typer.Typer(
         help="Train and serve recommendations that can say why.",
         no_args_is_help=True,
@@ -42,18 +31,14 @@ def build_cli(commands: Sequence[str] = COMMANDS) -> typer.Typer:
 
 
 def main() -> None:
+    """Run the command that `sys.argv` names."""
     # Python passes bytes that are not text as lone surrogates, which no output can hold.
     if bad := [argument for argument in sys.argv[1:] if re.search("[\udc80-\udcff]", argument)]:
         sys.exit(f"Error: the argument {bad[0]!a} is not valid UTF-8.")
     command = sys.argv[1] if len(sys.argv) > 1 else "--help"
     try:
-        build_cli([command] if command in COMMANDS else COMMANDS)()
+        with needing_train_extra():
+            build_cli([command] if command in COMMANDS else COMMANDS)()
     except (WhyrecError, OSError) as error:
-        sys.exit(f"Error: {error}")
-    except ModuleNotFoundError as error:
-        if error.name not in TRAINING_PACKAGES:
-            raise
-        sys.exit(
-            f"Error: this command needs {error.name}, from the train extra. "
-            "In the whyrec checkout, run: pip install '.[train]'"
-        )
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code if isinstance(error, WhyrecError) else 1)

@@ -1,12 +1,22 @@
 """Errors that a user can act on. Each message names the cause and, where there is one, the fix."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+TRAINING_PACKAGES = {
+    *("charset_normalizer", "fastexcel", "implicit", "jinja2", "optuna", "polars"),
+    *("pyoxigraph", "scipy", "threadpoolctl", "tomli_w", "torch"),
+}
+
 
 class WhyrecError(Exception):
-    """The base class: the CLI prints these without a traceback."""
+    """The base class. The command line prints these without a traceback."""
+
+    exit_code = 1
 
 
 class DataError(WhyrecError):
-    """An input file is missing, ambiguous or unusable."""
+    """An input table is missing, ambiguous or unusable."""
 
 
 class SettingsError(WhyrecError):
@@ -15,6 +25,12 @@ class SettingsError(WhyrecError):
 
 class TrainingError(WhyrecError):
     """Training could not produce a usable model."""
+
+
+class PromotionError(TrainingError):
+    """A new model was saved, but failed the promotion check, so the old one still serves."""
+
+    exit_code = 3
 
 
 class BundleError(WhyrecError):
@@ -26,8 +42,30 @@ class UnknownItemError(WhyrecError):
 
 
 class RequestError(WhyrecError):
-    """A request is well formed but cannot be answered, such as a filter on an unknown relation."""
+    """A request is invalid or cannot be answered, such as a filter on an unknown relation."""
 
 
 class StoreError(WhyrecError):
     """The live store did not answer."""
+
+
+class ServiceError(WhyrecError):
+    """A `Client` could not reach the service, or the service could not answer. Try again."""
+
+
+class AccessError(WhyrecError):
+    """The service refused a `Client`'s key."""
+
+
+@contextmanager
+def needing_train_extra() -> Iterator[None]:
+    """Within the block, a missing package of the `train` extra raises a SettingsError."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name not in TRAINING_PACKAGES:
+            raise
+        raise SettingsError(
+            f"This needs {error.name}, from the train extra. "
+            "In the whyrec checkout, run: pip install '.[train]'"
+        ) from None

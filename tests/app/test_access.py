@@ -88,3 +88,38 @@ def test_more_host_names_can_be_allowed(artifacts):
     with running(artifacts, allowed_hosts="recs.example, shop.example") as http:
         assert statuses(http, ORDINARY_ROUTES, {"Host": "shop.example:80"}) == {200}
         assert statuses(http, ORDINARY_ROUTES, {"Host": "other.example"}) == {403}
+
+
+def test_a_key_may_come_as_a_bearer_token(artifacts):
+    with running(artifacts, api_key=API, admin_key=ADMIN) as http:
+        for headers, ordinary, admin in [
+            ({"Authorization": f"Bearer {API}"}, 200, 403),
+            ({"Authorization": f"bearer {ADMIN}"}, 200, 200),
+            ({"Authorization": f"Basic {ADMIN}"}, 401, 401),
+            ({"Authorization": "Bearer"}, 401, 401),
+            ({"Authorization": "Bearer a-gateway's-own", "X-API-Key": API}, 200, 403),
+        ]:
+            assert statuses(http, ORDINARY_ROUTES, headers) == {ordinary}
+            assert statuses(http, ADMIN_ROUTES, headers) == {admin}
+
+
+@pytest.mark.parametrize("header", ["X-Forwarded-For", "Forwarded", "X-Real-IP", "Via"])
+def test_a_proxy_does_not_open_a_service_that_has_no_key(reader, header):
+    assert statuses(reader, ORDINARY_ROUTES + ADMIN_ROUTES, {header: "203.0.113.9"}) == {403}
+    assert statuses(reader, PUBLIC_ROUTES[:2], {header: "203.0.113.9"}) == {200}
+
+
+@pytest.mark.parametrize(
+    "proxied",
+    [
+        {"X-Forwarded-For": "203.0.113.9"},
+        {"Host": "recs.example"},
+        {"Origin": "https://recs.example", "Sec-Fetch-Site": "same-origin"},
+    ],
+)
+def test_an_allowed_proxy_opens_the_ordinary_routes_alone(artifacts, proxied):
+    with running(artifacts, allowed_hosts="recs.example") as http:
+        assert statuses(http, ORDINARY_ROUTES, proxied) == {200}
+        assert statuses(http, ADMIN_ROUTES, proxied) == {401}
+        assert statuses(http, ORDINARY_ROUTES, {"Origin": "https://other.example"}) == {403}
+        assert statuses(http, ADMIN_ROUTES, {}) == {200}

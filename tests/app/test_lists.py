@@ -34,10 +34,9 @@ def test_an_unknown_user_gets_a_labelled_fallback(reader):
     [("a/b", "a%2Fb"), ("用户", "%E7%94%A8%E6%88%B7"), ("9007199254740993",) * 2],
 )
 @pytest.mark.parametrize(("item", "encoded"), [("c/d", "c%2Fd"), ("100%", "100%25")])
-@pytest.mark.parametrize("query", ["", "?paths=2"], ids=["shortcut", "route"])
-def test_ids_come_back_as_spelled(reader, user, spelled, item, encoded, query):
+def test_ids_come_back_as_spelled(reader, user, spelled, item, encoded):
     lists = ok(reader.get(f"/recommend/{spelled}"))
-    why = ok(reader.get(f"/explain/{spelled}/{encoded}{query}"))
+    why = ok(reader.get(f"/explain/{spelled}/{encoded}"))
     assert (lists["user"], lists["source"]) == (user, "personal")
     assert (why["user"], why["item"]) == (user, item)
 
@@ -68,18 +67,6 @@ def test_an_anonymous_history_gets_the_same_list_as_its_user(reader):
     answer = ok(reader.post("/recommend", json={"like": [*likes, likes[0], "gone", 404]}))
     assert (answer["user"], answer["unknown"]) == (None, ["gone", "404"])
     assert [entry["item"] for entry in answer["items"]] == listed(reader)
-
-
-def test_shortcuts_and_routes_give_the_same_answers(reader):
-    for path, body in [
-        ("/recommend", {"like": [1, "2"], "dislike": ["3"], "k": 3, "exclude": [4]}),
-        ("/explain", {"like": [1, "2"], "item": 3}),
-    ]:
-        other_type = {"Content-Type": "application/whyrec+json"}
-        assert ok(reader.post(path, json=body)) == ok(
-            reader.post(path, json=body, headers=other_type)
-        )
-    assert listed(reader, k=3, exclude=["x" * 200] * 3) == listed(reader, k=3)
 
 
 def test_an_explanation_adds_up_to_the_listed_score(reader):
@@ -116,6 +103,8 @@ def test_similar_audience_and_search(reader):
         ("GET /explain/1/gone", 404, "'gone'"),
         ("GET /similar/gone", 404, "'gone'"),
         ('POST /explain {"item":"gone"}', 404, "'gone'"),
+        ("POST /recommend?k=1 {}", 422, "k: This endpoint takes no query string"),
+        ("GET /items?q=film&limit=1", 422, "limit"),
         ('POST /recommend {"likes":[]}', 422, "likes"),
         ('POST /recommend {"like":["\\ud83d"]}', 422, "like.0"),
         ('POST /recommend {"\\ud83d":1}', 422, ""),

@@ -10,7 +10,7 @@ from tests.support.catalogues import clustered_bundle, facts_of, full_sort, inde
 from whyrec.errors import RequestError
 from whyrec.history import History
 from whyrec.items.catalogue import Catalogue, ItemEdit
-from whyrec.lists.answers import list_answer
+from whyrec.lists.eligibility import why_empty
 from whyrec.lists.recommender import ListOptions, Recommender
 
 N_ITEMS, N_USERS = 200, 30
@@ -176,9 +176,8 @@ def test_changed_strength_is_not_served_the_stored_list(bundle):
 def test_empty_list_says_why(tmp_path, asked, liked, reason):
     bundle = make_artifacts(tmp_path, "abc", [("u", "a", "like")], [("a", "colour", "red")])
     recommender, history = Recommender(Catalogue(bundle)), History.of(liked)
-    answer = list_answer(recommender, "u", history, asked, recommender.recommend(history, asked))
-    assert answer["items"] == []
-    assert answer["reason"].endswith(reason)
+    assert not len(recommender.recommend(history, asked).items)
+    assert why_empty(recommender.catalogue, history, asked).endswith(reason)
 
 
 @pytest.mark.parametrize(

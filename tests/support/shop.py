@@ -10,6 +10,7 @@ import uvicorn
 from tests.support.bundles import make_artifacts
 from tests.support.server import eventually, free_port
 from whyrec.app.main import create_app
+from whyrec.app.protocol import LimitedProtocol
 from whyrec.app.settings import Settings
 
 ITEMS = [str(n) for n in range(1, 58)] + ["c/d", "café", "100%"]
@@ -44,10 +45,21 @@ def make_shop(artifacts, seed=0, more_feedback=(), deleted=(), **fields):
 
 @contextmanager
 def running(artifacts, is_local=True, **settings):
+    with serving(application(artifacts, is_local, **settings)) as http:
+        yield http
+
+
+def application(artifacts, is_local=True, **settings):
     defaults = {"redis_url": None, "api_key": None, "admin_key": None, "access_log": False}
-    app = create_app(artifacts, Settings(**defaults | settings), is_local=is_local)
+    return create_app(artifacts, Settings(**defaults | settings), is_local=is_local)
+
+
+@contextmanager
+def serving(app):
     port = free_port()
-    server = uvicorn.Server(uvicorn.Config(app, port=port, ws="none", log_config=None))
+    server = uvicorn.Server(
+        uvicorn.Config(app, port=port, ws="none", http=LimitedProtocol, log_config=None)
+    )
     thread = Thread(target=server.run)
     thread.start()
     try:

@@ -1,10 +1,9 @@
 """`whyrec explain`: why one item gets its score for one user."""
 
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
-from whyrec import remote
 from whyrec.commands.list_flags import Artifacts, TemplatesFile
 
 app = typer.Typer()
@@ -20,22 +19,15 @@ def explain(
     as_json: Annotated[bool, typer.Option("--json", help="Print the answer of /explain.")] = False,
 ) -> None:
     """Show why an item is recommended to a user."""
-    import orjson
+    from whyrec.api.model import load
+    from whyrec.explain import Explanation
+    from whyrec.explain.tree import print_tree
 
-    from whyrec.explain import Explainer, load_templates
-    from whyrec.live.offline import LiveView
-
-    wording = load_templates(templates)
-    with remote.for_reading(artifacts) as folder, LiveView(folder) as view:
-        index, history = view.catalogue.require(item), view.history(user)
-        answer = Explainer(view.catalogue, view.deleted, wording).explain(
-            user, history, index, paths
-        )
-    if not len(history):
-        typer.echo(f"User {user!r} has no history, so only popularity counts.", err=True)
+    with load(artifacts, templates=templates) as model:
+        answer = model.explain(user, item, paths)
+        if not model.history(user, k=1).total:
+            typer.echo(f"User {user!r} has no history, so only popularity counts.", err=True)
     if as_json:
-        typer.echo(orjson.dumps(answer, option=orjson.OPT_INDENT_2))
+        typer.echo(answer.model_dump_json(indent=2, exclude_unset=True).encode())
     else:
-        from whyrec.explain.tree import print_tree  # Rich's console is slow to import.
-
-        print_tree(answer)
+        print_tree(cast(Explanation, answer.to_dict()))

@@ -1,11 +1,9 @@
 """`whyrec export`: every known user's list, in one file."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from whyrec import remote
 from whyrec.commands.list_flags import Artifacts, Diversity, Filters, IncludeSeen, TemplatesFile
 
 app = typer.Typer()
@@ -24,33 +22,24 @@ def export(
     templates: TemplatesFile = None,
 ) -> None:
     """Write every known user's list, with live feedback applied: user, rank, item, score."""
-    from whyrec.explain import Explainer, load_templates
-    from whyrec.lists.export import Lists, check_destination, write_rows
-    from whyrec.lists.options import ListOptions
-    from whyrec.lists.recommender import Recommender
-    from whyrec.live.offline import LiveView
+    from whyrec.api.model import load
 
-    options = ListOptions(
-        k, filters=tuple(filters or ()), include_seen=include_seen, diversity=diversity
-    )
-    check_destination(Path(out))
-    with (
-        remote.for_reading(artifacts) as folder,
-        LiveView(folder) as view,
-        remote.delivered(out) as file,
-    ):
-        explainer = (
-            Explainer(view.catalogue, view.deleted, load_templates(templates)) if reasons else None
+    with load(artifacts, templates=templates) as model:
+        tally = model.export(
+            out,
+            k,
+            titles=titles,
+            explain=reasons,
+            filter=filters or (),
+            include_seen=include_seen,
+            diversity=diversity,
         )
-        lists = Lists(Recommender(view.catalogue), options, titles=titles, explainer=explainer)
-        n_altered = write_rows(file, lists.columns, lists.batches(view.known_users()))
-    tally = lists.tally
     typer.echo(f"Wrote {tally.n_rows:,} rows for {tally.n_users:,} users to {out}.", err=True)
     if tally.n_empty:
         typer.echo(f"{tally.n_empty:,} more users have no item left to recommend.", err=True)
-    if n_altered:
+    if tally.n_altered:
         typer.echo(
-            f"{n_altered:,} cells could have run as spreadsheet formulas, and got an "
+            f"{tally.n_altered:,} cells could have run as spreadsheet formulas, and got an "
             "apostrophe. JSON Lines and Parquet keep every id as it is.",
             err=True,
         )

@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from whyrec import remote
 from whyrec.commands.list_flags import Artifacts, Diversity, Filters, IncludeSeen, TemplatesFile
 
 app = typer.Typer()
@@ -29,34 +28,28 @@ def recommend(
     ] = False,
 ) -> None:
     """Show a user's top items."""
-    import orjson
-
-    from whyrec.lists.answers import list_answer
-    from whyrec.lists.options import ListOptions
-    from whyrec.lists.recommender import Recommender
-    from whyrec.live.offline import LiveView
+    from whyrec.api.model import load
     from whyrec.terminal import table
 
-    options = ListOptions(
-        k, offset, tuple(exclude or ()), tuple(filters or ()), include_seen, diversity
-    )
-    with remote.for_reading(artifacts) as folder, LiveView(folder) as view:
-        recommender, history = Recommender(view.catalogue), view.history(user)
-        ranked = recommender.recommend(history, options)
-        answer = list_answer(recommender, user, history, options, ranked)
-        if explain:
-            from whyrec.explain import Explainer, load_templates
-
-            explainer = Explainer(view.catalogue, view.deleted, load_templates(templates))
-            explainer.add_reasons(user, history, answer["items"])
+    with load(artifacts, templates=templates) as model:
+        answer = model.recommend(
+            user,
+            k,
+            offset=offset,
+            exclude=exclude or (),
+            filter=filters or (),
+            include_seen=include_seen,
+            diversity=diversity,
+            explain=explain,
+        )
     if as_json:
-        typer.echo(orjson.dumps(answer, option=orjson.OPT_INDENT_2))
+        typer.echo(answer.model_dump_json(indent=2, exclude_unset=True).encode())
         return
-    if answer["source"] == "popular":
+    if answer.source == "popular":
         typer.echo(f"User {user!r} has liked or tried nothing: this is the popular list.", err=True)
     rows = [
-        [str(rank), f"{one['score']:.3f}", one["item"], one["title"] or "", one.get("reason", "")]
-        for rank, one in enumerate(answer["items"], offset + 1)
+        [str(rank), f"{entry.score:.3f}", entry.item, entry.title or "", entry.reason or ""]
+        for rank, entry in enumerate(answer.items, offset + 1)
     ]
     header = ["rank", "score", "item", "title", "why" if explain else ""]
-    typer.echo(table(header, rows, ">><<<") if rows else answer["reason"])
+    typer.echo(table(header, rows, ">><<<") if rows else answer.reason)

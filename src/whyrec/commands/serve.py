@@ -30,6 +30,9 @@ def serve(
     templates: Annotated[
         Path | None, typer.Option(help="A file of your own sentences for explanations.")
     ] = None,
+    root_path: Annotated[
+        str | None, typer.Option(metavar="/PREFIX", help="Serve under a path prefix.")
+    ] = None,
 ) -> None:
     """Serve recommendations over HTTP.
 
@@ -46,4 +49,5 @@ def serve(
         wait_for_model=wait_for_model,
         drain_seconds=drain_seconds,
         templates=templates,
+        root_path=root_path,
     )

@@ -32,10 +32,14 @@ _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 @dataclass
 class Tally:
+    """What an export wrote."""
+
     n_rows: int = 0
     n_users: int = 0
     n_empty: int = 0
     """Users whose list is empty, and who so have no row."""
+    n_altered: int = 0
+    """CSV cells that got an apostrophe, so that a spreadsheet does not run them as formulas."""
 
 
 class Lists:
@@ -60,6 +64,8 @@ class Lists:
         self.tally = Tally()
 
     def batches(self, users: Iterator[KnownUser]) -> Iterator[Batch]:
+        """The rows for these users, a few hundred users at a time. `tally` counts them."""
+        first = self._options.offset + 1
         while some := list(islice(users, USERS_PER_BATCH)):
             lists = self._lists([known for _, known in some])
             lengths = [len(ranked.items) for ranked in lists]
@@ -69,7 +75,7 @@ class Lists:
             self.tally.n_empty += lengths.count(0)
             batch: Batch = [
                 list(chain.from_iterable(map(repeat, (user for user, _ in some), lengths))),
-                list(chain.from_iterable(range(1, length + 1) for length in lengths)),
+                list(chain.from_iterable(range(first, first + length) for length in lengths)),
                 self._ids.take(items).tolist(),
                 scores.tolist(),
             ]
@@ -98,6 +104,7 @@ class Lists:
 
 
 def check_destination(out: Path) -> None:
+    """Raise a SettingsError unless `out` can name a file of a known format."""
     if out.suffix.lower() not in _WRITERS:
         raise SettingsError(f"--out must end in {', '.join(_WRITERS)}, and {out.name!r} does not.")
     if out.is_dir():

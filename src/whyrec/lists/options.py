@@ -24,6 +24,8 @@ class ListOptions:
     """Let liked and tried items back in. A disliked item always stays out."""
     diversity: float = 0.0
     """From 0, the best scores, to 1, the most varied."""
+    without: tuple[tuple[str, str], ...] = ()
+    """Facts, as (relation, tail), whose paths are cut out of the score."""
 
     def __post_init__(self) -> None:
         for name, value, low, high in (

@@ -1,0 +1,1 @@
+"""The Python API. Its names are used from the top level, as in `whyrec.load`."""

@@ -1,0 +1,1 @@
+"""Every read that whyrec answers, written once for HTTP, Python and the command line."""

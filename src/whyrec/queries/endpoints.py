@@ -1,0 +1,132 @@
+"""The table of reads. The service's routes, `Model` and `Client` are all driven by it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from whyrec.queries import answers, requests, results
+from whyrec.queries.fields import Strict
+
+R = TypeVar("R", bound=results.Result)
+
+
+@dataclass(frozen=True, eq=False)
+class Read(Generic[R]):
+    """One read endpoint.
+
+    `request` is its query string or, for a POST, its body. `answer` takes the subject, that
+    request, and `item` if the path has one. It gives JSON in the shape of `result`.
+    """
+
+    name: str
+    method: str
+    path: str
+    request: type[Strict]
+    result: type[R]
+    answer: Callable[..., answers.Json]
+    description: str
+    is_admin: bool = False
+
+
+RECOMMEND = Read(
+    "recommend",
+    "GET",
+    "/recommend/{user}",
+    requests.ListQuery,
+    results.Recommendations,
+    answers.recommend,
+    "A user's top items. An unknown user gets the popular ones.",
+)
+RECOMMEND_FOR_HISTORY = Read(
+    "recommend_for_history",
+    "POST",
+    "/recommend",
+    requests.VisitList,
+    results.Recommendations,
+    answers.recommend,
+    "Top items for an anonymous history, which is not stored.",
+)
+EXPLAIN = Read(
+    "explain",
+    "GET",
+    "/explain/{user}/{item}",
+    requests.ExplainQuery,
+    results.Explanation,
+    answers.explain,
+    "Why this item gets its score for this user.",
+)
+EXPLAIN_FOR_HISTORY = Read(
+    "explain_for_history",
+    "POST",
+    "/explain",
+    requests.VisitExplanation,
+    results.Explanation,
+    answers.explain_visit,
+    "Why this item gets its score for an anonymous history.",
+)
+RANK = Read(
+    "rank",
+    "POST",
+    "/rank/{user}",
+    requests.Candidates,
+    results.Ranking,
+    answers.rank,
+    "Order items by click probability. Hidden ones are left out.",
+)
+SIMILAR = Read(
+    "similar",
+    "GET",
+    "/similar/{item}",
+    requests.SimilarQuery,
+    results.SimilarItems,
+    answers.similar,
+    "Items like this one.",
+)
+SEARCH = Read(
+    "search_items",
+    "GET",
+    "/items",
+    requests.SearchQuery,
+    results.FoundItems,
+    answers.search,
+    "Items with this id, or with all these words in their title.",
+)
+USER_HISTORY = Read(
+    "user_history",
+    "GET",
+    "/users/{user}",
+    requests.HistoryQuery,
+    results.UserHistory,
+    answers.user_history,
+    "The feedback that counts for a user, one entry for each item.",
+)
+MODEL = Read(
+    "model",
+    "GET",
+    "/model",
+    requests.NoOptions,
+    results.ModelSummary,
+    answers.model_summary,
+    "The version that is being served, and its quality.",
+)
+AUDIENCE = Read(
+    "audience",
+    "GET",
+    "/audience/{item}",
+    requests.AudienceQuery,
+    results.Audience,
+    answers.audience,
+    "The trained users who are most likely to want this item, and have not met it.",
+    is_admin=True,
+)
+USERS = Read(
+    "some_users",
+    "GET",
+    "/users",
+    requests.UsersQuery,
+    results.KnownUsers,
+    answers.some_users,
+    "A few trained users, to try the service with.",
+    is_admin=True,
+)
+READS = [value for value in list(globals().values()) if isinstance(value, Read)]

@@ -1,0 +1,118 @@
+"""What each read accepts, with every limit. HTTP, Python and the command line all use these."""
+
+from functools import cached_property, lru_cache
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from whyrec.lists.options import MAX_EXCLUDED, MAX_FILTERS, MAX_OFFSET, ListOptions
+from whyrec.queries.fields import MAX_BATCH, Id, K, Strict, Text, example
+
+MAX_HISTORY = 10_000
+
+_list_options = lru_cache(maxsize=256)(ListOptions)
+
+
+class Ids(Strict):
+    """The ids in an endpoint's path."""
+
+    user: Id = ""
+    item: Id = ""
+
+
+class NoOptions(Strict):
+    """For a read that takes nothing."""
+
+
+class SimilarQuery(Strict):
+    k: K = 10
+    offset: int = Field(0, ge=0, le=MAX_OFFSET, description="How many to skip, for paging.")
+    exclude: tuple[Id, ...] = Field(
+        (), max_length=MAX_EXCLUDED, fail_fast=True, description="Items to leave out."
+    )
+    filter: tuple[Text, ...] = Field(
+        (),
+        max_length=MAX_FILTERS,
+        fail_fast=True,
+        description="`relation:value` or `relation:low..high`. OR within a relation, AND across.",
+    )
+    diversity: float = Field(0, ge=0, le=1, description="From 0, the best, to 1, the most varied.")
+
+    @cached_property
+    def options(self) -> ListOptions:
+        """The same options, as the recommender takes them."""
+        include_seen = isinstance(self, ListQuery) and self.include_seen
+        return _list_options(
+            self.k, self.offset, self.exclude, self.filter, include_seen, self.diversity
+        )
+
+
+class ListQuery(SimilarQuery):
+    include_seen: bool = Field(False, description="Let liked and tried items back in.")
+    explain: bool = Field(False, description="Give each item its best reason.")
+
+    @cached_property
+    def cache_key(self) -> str:
+        """Text that is the same for any two spellings of one query."""
+        return self.model_dump_json(exclude_defaults=True)
+
+
+class ExplainQuery(Strict):
+    paths: int = Field(default=5, ge=1, le=20, description="The most paths to return.")
+
+
+class PastEvent(Strict):
+    """One entry of an anonymous visitor's ordered history."""
+
+    item: Id
+
+
+def _as_event(entry: Any) -> Any:
+    return entry if isinstance(entry, dict) else {"item": entry}
+
+
+_Entry = Annotated[PastEvent, BeforeValidator(_as_event, json_schema_input_type=PastEvent | Id)]
+_Items = Annotated[tuple[Id, ...], Field(max_length=MAX_HISTORY, fail_fast=True)]
+
+
+class Visit(Strict):
+    """The history of an anonymous visitor."""
+
+    history: tuple[_Entry, ...] = Field(
+        (), max_length=MAX_HISTORY, fail_fast=True, description="Events or item ids, oldest first."
+    )
+    like: _Items = ()
+    tried: _Items = ()
+    dislike: _Items = ()
+
+
+class VisitList(Visit, ListQuery):
+    model_config = example(like=["1", "2"], k=5)
+
+
+class VisitExplanation(Visit, ExplainQuery):
+    model_config = example(like=["1", "2"], item="3")
+    item: Id
+
+
+class Candidates(Strict):
+    model_config = example(items=["1", "2", "3"])
+    items: tuple[Id, ...] = Field(max_length=MAX_BATCH, fail_fast=True)
+
+
+class AudienceQuery(Strict):
+    k: K = 10
+
+
+class SearchQuery(Strict):
+    q: Text = Field("", description="An item's id, or words of its title.")
+    k: K = 10
+
+
+class HistoryQuery(Strict):
+    k: K = 1000
+    offset: int = Field(0, ge=0, le=10**9, description="How many to skip, for paging.")
+
+
+class UsersQuery(Strict):
+    limit: K = 10

@@ -1,0 +1,246 @@
+"""The shape of each answer: the objects that Python calls return, and the OpenAPI schemas.
+
+A field that the JSON leaves out has its default here.
+"""
+
+from datetime import datetime
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from whyrec.queries.fields import example
+from whyrec.queries.picture import explanation_html
+from whyrec.queries.table import Table
+
+Degraded = Annotated[
+    bool, Field(description="The live store did not answer, so recent feedback may be missing.")
+]
+Unknown = Annotated[list[str], Field(description="Ids that were ignored: not in the catalogue.")]
+WhyEmpty = Annotated[str | None, Field(description="Why the list is empty.")]
+Source = Literal["personal", "popular"]
+Feedback = Literal["like", "tried", "dislike"]
+
+
+class Result(BaseModel):
+    """An answer, or a part of one. Fields that a newer service adds are kept."""
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The answer as the service's JSON has it."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+
+class Listing(Result):
+    """An answer that is mainly a list. It shows as a table in a notebook."""
+
+    rows_field: ClassVar[str] = "items"
+
+    @property
+    def table(self) -> Table:
+        """The list, with a column for each field of its entries that holds a plain value."""
+        return Table.of_rows(self.to_dict()[self.rows_field])
+
+    def __str__(self) -> str:
+        return str(self.table)
+
+    def _repr_html_(self) -> str:
+        return self.table._repr_html_()
+
+
+class Node(Result):
+    type: Literal["user", "item", "entity", "people"]
+    id: str | None = Field(None, description="Null for an anonymous user.")
+    name: str | None = Field(None, description="An item's title, or else its id.")
+    count: int | None = Field(None, description="Other people: three or more.")
+
+
+class Edge(Result):
+    """The step between two neighbouring nodes of a path."""
+
+    relation: str
+    inverse: bool = Field(False, description="The step runs from tail to head.")
+    attention: float | None = Field(
+        None, description="KGAT's on a fact; on feedback, its part of the user's weight."
+    )
+
+
+class Path(Result):
+    """A sentence, and the path through the graph that it describes."""
+
+    text: str
+    kind: str
+    weight: float = Field(description="From 0 to 1; orders the paths of one answer.")
+    nodes: list[Node]
+    edges: list[Edge]
+
+
+class Item(Result):
+    item: str
+    title: str | None
+
+
+class Contribution(Item):
+    feedback: Feedback
+    contribution: float
+
+
+class Explanation(Listing):
+    """Why one item gets its score. In a notebook it shows its paths as a picture."""
+
+    rows_field: ClassVar[str] = "because"
+
+    user: str | None
+    item: str
+    title: str | None
+    model: str
+    score: float
+    reason: str = Field(description="The one sentence to show, with or without a path.")
+    shares: dict[str, float] = Field(description="By part. They add up to the score.")
+    because: list[Contribution] = Field(description="The history items that move the score most.")
+    rest: float = Field(description="What the rest of the history adds to the score.")
+    paths: list[Path] = Field(description="Best first.")
+    note: str | None = Field(None, description="Says so when no path explains the score.")
+    degraded: Degraded
+    unknown: Unknown = []
+
+    def __str__(self) -> str:
+        return f"{self.reason}\n\n{self.table}"
+
+    def _repr_html_(self) -> str:
+        return explanation_html(self.to_dict())
+
+
+class ScoredItem(Item):
+    score: float
+    reason: str | None = Field(None, description="With `explain`: one sentence.")
+    path: Path | None = None
+
+
+class Recommendations(Listing):
+    model_config = example(
+        user="1",
+        model="20270102-030000-5c1f0a",
+        source="personal",
+        degraded=False,
+        items=[{"item": "1", "title": "Toy Story (1995)", "score": 4.2}],
+    )
+
+    user: str | None
+    model: str
+    source: Source
+    degraded: Degraded
+    items: list[ScoredItem]
+    reason: WhyEmpty = None
+    unknown: Unknown = []
+
+
+class RankedItem(Item):
+    probability: float
+
+
+class Ranking(Listing):
+    user: str
+    model: str
+    source: Source
+    degraded: Degraded
+    relative: bool = Field(description="Negatives were sampled: only the order holds.")
+    items: list[RankedItem]
+    unknown: Unknown = []
+
+
+class SimilarItems(Listing):
+    item: str
+    model: str
+    degraded: Degraded
+    items: list[ScoredItem]
+    reason: WhyEmpty = None
+
+
+class ScoredUser(Result):
+    user: str
+    score: float
+
+
+class Audience(Listing):
+    rows_field: ClassVar[str] = "users"
+
+    item: str
+    model: str
+    degraded: Degraded
+    users: list[ScoredUser]
+
+
+class FoundItems(Listing):
+    items: list[Item]
+
+
+class HistoryEntry(Item):
+    feedback: Feedback
+    timestamp: float | None = Field(description="Unix seconds.")
+    hidden: bool
+
+
+class UserHistory(Listing):
+    rows_field: ClassVar[str] = "history"
+
+    user: str
+    model: str
+    degraded: Degraded
+    total: int = Field(description="The length of the whole history.")
+    history: list[HistoryEntry] = Field(description="The latest first.")
+    unknown: Unknown = []
+
+
+class KnownUser(Result):
+    user: str
+    n_items: int
+
+
+class KnownUsers(Listing):
+    rows_field: ClassVar[str] = "users"
+
+    users: list[KnownUser]
+
+
+class ModelSummary(Result):
+    version: str
+    created: datetime
+    recipe: str
+    world_size: int
+    models: list[str]
+    counts: dict[str, int]
+    metrics: dict[str, dict[str, float]] = Field(description="Quality, by held-out part.")
+    notes: list[str]
+    feedback_types: list[str]
+
+
+class FeedbackReceipt(Result):
+    model_config = example(accepted=1, new_items=[])
+
+    accepted: int
+    new_items: list[str] = Field(
+        description="Not in the catalogue. Their feedback counts once they are added."
+    )
+
+
+class EditReceipt(Result):
+    model_config = example(edited=1, new_items=["elio"])
+
+    edited: int
+    new_items: list[str] = Field(description="The items that this request added.")
+
+
+class DeletionReceipt(Result):
+    user: str
+    archive_purged: bool = Field(
+        description="False if the folder is read-only: the next training purges it."
+    )
+
+
+class Health(Result):
+    status: Literal["ok", "degraded"]
+
+
+class Problem(Result):
+    detail: str
