@@ -165,7 +165,7 @@ def model_summary(subject: Subject, _: requests.NoOptions) -> Json:
     manifest = subject.snapshot.bundle.manifest
     shown = {"version", "created", "recipe", "world_size", "counts", "metrics", "notes"}
     return manifest.model_dump(mode="json", include=shown) | {
-        "models": list(dict.fromkeys(block.model for block in manifest.blend.blocks)),
+        "models": manifest.settings.get("models", []),
         "feedback_types": list(feedback_types(manifest)),
     }
 

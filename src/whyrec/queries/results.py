@@ -71,6 +71,7 @@ class Path(Result):
     text: str
     kind: str
     weight: float = Field(description="From 0 to 1; orders the paths of one answer.")
+    contribution: float | None = Field(None, description="The part of the score that this path is.")
     nodes: list[Node]
     edges: list[Edge]
 
@@ -82,6 +83,14 @@ class Item(Result):
 
 class Contribution(Item):
     feedback: Feedback
+    contribution: float
+
+
+class FactContribution(Result):
+    """What the paths through one of the explained item's facts add to its score."""
+
+    relation: str
+    tail: str
     contribution: float
 
 
@@ -99,6 +108,7 @@ class Explanation(Listing):
     shares: dict[str, float] = Field(description="By part. They add up to the score.")
     because: list[Contribution] = Field(description="The history items that move the score most.")
     rest: float = Field(description="What the rest of the history adds to the score.")
+    facts: list[FactContribution] = Field([], description="The path term by fact, largest first.")
     paths: list[Path] = Field(description="Best first.")
     note: str | None = Field(None, description="Says so when no path explains the score.")
     degraded: Degraded
