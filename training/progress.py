@@ -10,12 +10,16 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 
 def say(message: str) -> None:
+    """Write a message for the user to stderr."""
     console.print(message)
 
 
 @contextmanager
 def progress_bar(label: str, total: int, shown: bool) -> Iterator[Callable[[int], None]]:
-    """Yields a function that takes how many epochs are done."""
+    """Show a bar of `total` epochs, if `shown` and stderr is a terminal.
+
+    Yields a function to call with the number of epochs that are done.
+    """
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     hidden = not (shown and console.is_terminal)
     with Progress(*columns, console=console, transient=True, disable=hidden) as progress:
