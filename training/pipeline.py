@@ -1,27 +1,30 @@
 """One training run, from files to a published bundle."""
 
 from collections import ChainMap
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from whyrec import remote
+from whyrec.errors import PromotionError, TrainingError
 from whyrec.storage import versions
 from whyrec.storage.manifest import Manifest
 from whyrec.training.data.load import load_dataset
-from whyrec.training.data.options import ReadOptions
+from whyrec.training.data.loaded import Dataset
+from whyrec.training.data.options import Input, ReadOptions
 from whyrec.training.data.split import split_for_training
-from whyrec.training.data.summary import Summary
 from whyrec.training.dataset import Split
 from whyrec.training.export import add_indices, write_bundle
 from whyrec.training.fitting.calibration import calibrate
 from whyrec.training.fitting.fitted import Fitted, fit_task, refit
-from whyrec.training.learning.checkpoints import clear_checkpoints
-from whyrec.training.learning.process_group import join_process_group, pick_device
+from whyrec.training.learning.checkpoints import Position, clear_checkpoints, read_resumably
+from whyrec.training.learning.process_group import ProcessGroup, join_process_group, pick_device
 from whyrec.training.learning.trainer import Trainer
 from whyrec.training.live import read_live
 from whyrec.training.progress import say
+from whyrec.training.promotion import check_promotion, file_counts, refusal
 from whyrec.training.report.assessment import assess
 from whyrec.training.report.inputs import describe_inputs
 from whyrec.training.settings import Settings
@@ -32,77 +35,89 @@ from whyrec.training.tensors.task import Task
 class Job:
     """How a run is carried out, apart from the settings of its models."""
 
-    data: Path
-    artifacts: Path
+    data: Input
+    artifacts: Path | str
+    """A folder, or a URL."""
     reading: ReadOptions
     seed: int = 0
     device: str = "auto"
     force: bool = False
+    """Accept a model that fails the promotion check."""
+    switch: bool = True
+    """If false, the new version is saved, and the current one keeps serving."""
 
 
 @dataclass(frozen=True)
 class _Fit:
-    """`judged` has not learned from the holdouts. `served` has, where whyrec made the split."""
+    """`evaluated` has not learned from the holdouts. `served` has, where whyrec made the split."""
 
-    summary: Summary
-    live_position: dict[str, int]
+    dataset: Dataset
+    live_position: Position
     split: Split
     notes: list[str]
-    judged: Fitted
+    evaluated: Fitted
     served: Fitted
     world_size: int
 
 
 def run_training(job: Job, settings: Settings) -> Manifest | None:
-    """The manifest of the published bundle; None on every rank but the leader."""
-    with ExitStack() as staging:
-        # No fit outlives this call: the index builder is another process, and needs the memory.
-        if (staged := _fit_and_stage(job, settings, staging)) is None:
+    """Train a model, save it as a new version, switch to it and return its manifest.
+
+    Raises a PromotionError if the model was saved but failed the promotion check. Under `torchrun`,
+    the other ranks return None, once the leader has published.
+    """
+    with join_process_group(pick_device(job.device)) as group:
+        if not group.is_leader:
+            Trainer(group, job.seed).follow()
+            group.finish()  # If the leader fails later, all must fail, so that all are restarted.
             return None
-        folder, manifest = staged
-        add_indices(folder)
-    clear_checkpoints(job.artifacts)
-    versions.publish(job.artifacts, manifest.version, force=job.force)
+        with remote.for_training(job.artifacts) as artifacts:
+            with ExitStack() as staging:
+                # The fit is freed first: the index builder is another process, and needs memory.
+                folder, manifest = _stage(
+                    job, artifacts, _fit(job, artifacts, settings, group), staging
+                )
+                add_indices(folder)
+            clear_checkpoints(artifacts)
+            promotion = versions.Promotion(**manifest.promotion)
+            if job.switch and not promotion.is_refused:
+                versions.switch_to(artifacts, manifest.version)
+        with suppress(TrainingError):  # The model is published, whatever became of the others.
+            group.finish()
+    if promotion.is_refused:
+        raise PromotionError(refusal(promotion, manifest.version, job.artifacts))
     return manifest
 
 
-def _fit_and_stage(
-    job: Job, settings: Settings, staging: ExitStack
-) -> tuple[Path, Manifest] | None:
-    with join_process_group(pick_device(job.device)) as group:
-        trainer = Trainer(group, job.seed, job.artifacts, settings.checkpoint_seconds)
-        if not group.is_leader:
-            trainer.follow()
-            return None
-        fit = _fit(job, settings, trainer)
-        trainer.shut_down()
-    return _stage(job, fit, staging)
+def _fit(job: Job, artifacts: Path, settings: Settings, group: ProcessGroup) -> _Fit:
+    def read(until: Position | None) -> tuple[Dataset, Position]:
+        live_rows, position = read_live(artifacts)
+        dataset = load_dataset(job.data, job.reading, live_rows)
+        artifacts.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=artifacts).close()  # A read-only folder fails now, not at the end.
+        return dataset, position
 
-
-def _fit(job: Job, settings: Settings, trainer: Trainer) -> _Fit:
-    live_rows, live_position = read_live(job.artifacts)
-    dataset = load_dataset(job.data, job.reading, live_rows)
+    dataset, position = read_resumably(artifacts, f"{settings!r} {job.seed} {group.size}", read)
     say(dataset.summary.text())
     split = split_for_training(dataset, job.reading, job.seed)
-    job.artifacts.mkdir(parents=True, exist_ok=True)
-    TemporaryFile(dir=job.artifacts).close()  # A read-only folder fails now, not at the end.
-    group = trainer.group
+    trainer = Trainer(group, job.seed, artifacts, settings.checkpoint_seconds)
     notes = [split.method, *describe_inputs(split.train, dataset.inventory, settings)]
     say("\n".join([*notes, f"Training on {group.device}."]))
-    served = judged = fit_task(Task.of(dataset, split, group.device), settings, trainer)
+    served = evaluated = fit_task(Task.of(dataset, split, group.device), settings, trainer)
     if split.refit is not None and split.valid is not None:
         say("Fitting again on every row, with the chosen settings.")
-        served = refit(judged, replace(judged.task, rows=split.refit, valid=None), trainer)
-    return _Fit(dataset.summary, live_position, split, notes, judged, served, group.size)
+        served = refit(evaluated, replace(evaluated.task, rows=split.refit, valid=None), trainer)
+    trainer.shut_down()
+    return _Fit(dataset, position, split, notes, evaluated, served, group.size)
 
 
-def _stage(job: Job, fit: _Fit, staging: ExitStack) -> tuple[Path, Manifest]:
+def _stage(job: Job, artifacts: Path, fit: _Fit, staging: ExitStack) -> tuple[Path, Manifest]:
     """Write all but the indices into a folder, which becomes a version when `staging` closes."""
     say("Evaluating and exporting.")
-    judged, served = fit.judged, fit.served
-    calibration = calibrate(judged, job.reading.negatives == "sampled")
-    assessment = assess(judged, fit.split, fit.notes, calibration)
-    settings = judged.choices.settings
+    evaluated, served = fit.evaluated, fit.served
+    calibration = calibrate(evaluated, job.reading.negatives == "sampled")
+    assessment = assess(evaluated, fit.split, fit.notes, calibration)
+    settings = evaluated.choices.settings
     manifest = Manifest(
         version=versions.new_version(),
         created=datetime.now(UTC),
@@ -112,17 +127,22 @@ def _stage(job: Job, fit: _Fit, staging: ExitStack) -> tuple[Path, Manifest]:
         blend=served.scorer.blend,
         settings=settings.model_dump(mode="json"),
         reading=job.reading.model_dump(mode="json"),
-        counts=_counts(served.task),
+        counts=_counts(served.task) | file_counts(fit.dataset),
         metrics=assessment.headline,
         notes=fit.notes,
         event_names=dict(
-            ChainMap(job.reading.event_names, *(file.event_names for file in fit.summary.files))
+            ChainMap(
+                job.reading.event_names, *(file.event_names for file in fit.dataset.summary.files)
+            )
         ),
         live=fit.live_position,
+        promotion=check_promotion(
+            artifacts, fit.dataset, fit.split.valid, assessment.headline, force=job.force
+        ).model_dump(),
     )
     parts = {**served.served_parts(), "calibration": calibration}
     inventory = replace(served.task.inventory, graph=served.learned.graph)
-    folder = staging.enter_context(versions.staged(job.artifacts, manifest.version))
+    folder = staging.enter_context(versions.staged(artifacts, manifest.version))
     assessment.write(folder, manifest)
     write_bundle(folder, manifest, inventory, served.task.rows, parts)
     return folder, manifest

@@ -1,57 +1,31 @@
 import json
 import os
+import resource
+import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 from tests.support.bundles import make_artifacts
 from whyrec.cli import build_cli
-from whyrec.errors import BundleError, TrainingError
+from whyrec.errors import BundleError
 from whyrec.storage import versions
 
 
-def train(artifacts, n_interactions=100, ndcg=0.2):
-    metrics = {"valid": {"ndcg@20": ndcg}, "valid_popularity": {"ndcg@20": 0.1}}
-    counts = {"interactions": n_interactions}
-    feedback = [("u", "a", "like")]
-    return make_artifacts(artifacts, "ab", feedback, counts=counts, metrics=metrics).version
+def train(artifacts, **promotion):
+    return make_artifacts(artifacts, "ab", [("u", "a", "like")], promotion=promotion).version
+
+
+def left(artifacts):
+    return {folder.name for folder in (artifacts / "versions").iterdir()}
 
 
 def run(*arguments):
     result = CliRunner().invoke(build_cli(), list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0
     return result.stdout
-
-
-@pytest.mark.parametrize(
-    ("flaw", "message"),
-    [({"ndcg": 0.05}, "0.0500, is below .* 0.1000"), ({"n_interactions": 49}, "49 .* 100")],
-)
-def test_gate_keeps_a_doubtful_model_without_serving_it(tmp_path, flaw, message):
-    good, doubtful = train(tmp_path), train(tmp_path, **flaw)
-    versions.switch_to(tmp_path, good)
-    with pytest.raises(TrainingError, match=f"{message}.*whyrec versions use {doubtful}"):
-        versions.publish(tmp_path, doubtful)
-    assert versions.current_version(tmp_path) == good
-    versions.publish(tmp_path, doubtful, force=True)
-    assert versions.open_current(tmp_path).version == doubtful
-
-
-def test_gate_passes_the_first_model_and_one_level_with_popularity(tmp_path):
-    poor, level = train(tmp_path, ndcg=0.01), train(tmp_path, ndcg=0.098)
-    (tmp_path / versions.POINTER).unlink()
-    for version in (poor, level):
-        versions.publish(tmp_path, version)
-        assert versions.current_version(tmp_path) == version
-
-
-def test_gate_lets_a_sound_model_replace_even_a_damaged_one(tmp_path):
-    old, new = train(tmp_path), train(tmp_path, n_interactions=50)
-    for _ in ("intact", "damaged"):
-        versions.switch_to(tmp_path, old)
-        versions.publish(tmp_path, new)
-        assert versions.current_version(tmp_path) == new
-        (versions.version_folder(tmp_path, old) / "manifest.json").write_text("{")
 
 
 def test_roll_back_and_list(tmp_path):
@@ -80,8 +54,7 @@ def test_prune_spares_the_current_the_newest_and_work_in_progress(tmp_path):
         versions.version_folder(tmp_path, name).mkdir()
     os.utime(versions.version_folder(tmp_path, ".killed.partial"), (0, 0))
     run("versions", "prune", "--keep", 1, "--artifacts", tmp_path)
-    left = {folder.name for folder in (tmp_path / "versions").iterdir()}
-    assert left == {names[0], names[3], ".running.partial", "0-my-notes"}
+    assert left(tmp_path) == {names[0], names[3], ".running.partial", "0-my-notes"}
 
 
 def test_missing_model_says_what_to_run(tmp_path):
@@ -91,3 +64,75 @@ def test_missing_model_says_what_to_run(tmp_path):
     (tmp_path / versions.POINTER).unlink()
     with pytest.raises(BundleError, match=f"whyrec versions use {version}"):
         versions.open_current(tmp_path)
+
+
+def test_prune_keeps_good_versions_before_refused_and_unreadable_ones(tmp_path):
+    good, current = train(tmp_path), train(tmp_path)
+    refused = [train(tmp_path, serving=current, objections=["Bad."]) for _ in range(2)]
+    (versions.version_folder(tmp_path, train(tmp_path)) / "manifest.json").write_text("{")
+    versions.use(tmp_path, current)
+    listed = json.loads(run("versions", "--artifacts", tmp_path, "list", "--json"))
+    statuses = sorted(one["status"] for one in listed)
+    assert statuses == ["good", "good", "refused", "refused", "unreadable"]
+    versions.prune(tmp_path, 2)
+    assert left(tmp_path) == {good, current, refused[1]}
+    versions.prune(tmp_path, 1)
+    assert left(tmp_path) == {good, current}
+
+
+def test_a_refused_version_that_was_then_served_counts_as_good(tmp_path):
+    first = train(tmp_path)
+    accepted = train(tmp_path, serving=first, objections=["Smaller."])
+    current = train(tmp_path, serving=accepted)
+    versions.prune(tmp_path, 1)
+    assert left(tmp_path) == {accepted, current}
+
+
+DAMAGE = {
+    "a cut file": lambda folder: os.truncate(folder / "histories.items.npy", 9),
+    "no manifest": lambda folder: (folder / "manifest.json").unlink(),
+    "no folder": shutil.rmtree,
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_prune_removes_no_version_while_the_current_one_is_damaged(tmp_path, damage):
+    good, current = train(tmp_path), train(tmp_path)
+    damage(versions.version_folder(tmp_path, current))
+    with pytest.raises(BundleError, match=r"No version was removed.*whyrec versions use"):
+        run("versions", "prune", "--keep", 0, "--artifacts", tmp_path)
+    versions.use(tmp_path, good)
+
+
+def test_prune_keeps_a_version_when_none_is_current(tmp_path):
+    _, newest = train(tmp_path), train(tmp_path)
+    (tmp_path / versions.POINTER).unlink()
+    versions.prune(tmp_path, 0)
+    assert left(tmp_path) == {newest}
+
+
+def fill_the_disk(folder):
+    (folder / "items.json").symlink_to("/dev/full")
+    (folder / "items.json").write_bytes(b"[]")
+
+
+def cut_a_write_short(folder):
+    """As a disk that fills in the middle of an array does."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**16, limits[1]))
+    try:
+        np.save(folder / "large.npy", np.zeros(2**16))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="Needs /dev/full.")
+@pytest.mark.parametrize("write", [fill_the_disk, cut_a_write_short])
+def test_a_full_disk_is_named_and_changes_nothing(tmp_path, write):
+    good = train(tmp_path)
+    with (
+        pytest.raises(OSError, match=f"The disk that holds {tmp_path} is full"),
+        versions.staged(tmp_path, versions.new_version()) as folder,
+    ):
+        write(folder)
+    assert left(tmp_path) == {versions.open_current(tmp_path).version} == {good}

@@ -17,9 +17,11 @@ def quick_settings(models="kgat"):
     return [f"models={models}", *(f"{m}.{s}" for m in models.split(",") for s in each)]
 
 
-def train(data, artifacts, *assignments, models="kgat", recipe=None, **reading):
+def train(data, artifacts, *assignments, models="kgat", recipe=None, job=None, **reading):
+    """`job` holds more fields of the Job, such as `force`."""
     settings = resolve_settings(recipe, None, [*quick_settings(models), *assignments])
-    return run_training(Job(data, artifacts, ReadOptions(**reading), device="cpu"), settings)
+    job = Job(data, artifacts, ReadOptions(**reading), device="cpu", **job or {})
+    return run_training(job, settings)
 
 
 def simulated_rows(seed=0):

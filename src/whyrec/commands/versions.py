@@ -36,24 +36,26 @@ def list_(
     with remote.for_managing(artifacts or context.obj) as folder:
         listed = list_versions(folder)
     if as_json:
-        shown = {"created", "recipe", "counts", "metrics"}
+        shown = {"created", "recipe", "counts", "metrics", "promotion"}
         entries = [
             {"version": version, "current": is_current, "readable": manifest is not None}
+            | {"status": status}
             | (manifest.model_dump(mode="json", include=shown) if manifest else {})
-            for version, is_current, manifest in listed
+            for version, is_current, manifest, status in listed
         ]
         typer.echo(orjson.dumps(entries, option=orjson.OPT_INDENT_2))
         return
     counts, metrics = ("users", "items", "interactions"), ("test", "test_popularity")
     rows = []
-    for version, is_current, manifest in listed:
-        row = ["*" * is_current, version, manifest.recipe if manifest else "(unreadable)"]
+    for version, is_current, manifest, status in listed:
+        row = ["*" * is_current, version, status]
         if manifest:
-            row += [f"{manifest.counts.get(name, 0):,}" for name in counts]
+            row += [manifest.recipe, *(f"{manifest.counts.get(name, 0):,}" for name in counts)]
             figures = [manifest.metrics.get(name, {}).get("ndcg@20") for name in metrics]
             row += ["-" if figure is None else f"{figure:.4f}" for figure in figures]
         rows.append(row)
-    typer.echo(table(["", "version", "recipe", *counts, "NDCG@20", "popular"], rows, "<<<>>>>>"))
+    header = ["", "version", "status", "recipe", *counts, "NDCG@20", "popular"]
+    typer.echo(table(header, rows, "<<<<>>>>>"))
 
 
 @app.command()
@@ -73,12 +75,15 @@ def use(
 @app.command()
 def prune(
     context: typer.Context,
-    keep: Annotated[int, typer.Option(min=0, help="How many to keep besides the current.")] = 3,
+    keep: Annotated[int, typer.Option(min=0, help="How many others to keep, good ones first.")] = 3,
     artifacts: Artifacts = None,
 ) -> None:
     """Remove old versions, and what killed training runs left. Live data stays."""
     from whyrec.storage import versions
 
+    # Pruning verifies the current version, so from a URL it needs a copy of that whole version.
     with remote.for_managing(artifacts or context.obj) as folder:
+        current = versions.pointed_at(folder)
+    with remote.for_managing(artifacts or context.obj, current) as folder:
         removed = versions.prune(folder, keep)
     typer.echo("\n".join(f"Removed {name}" for name in removed) or "Nothing to remove.")

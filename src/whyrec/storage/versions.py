@@ -1,5 +1,6 @@
 """The artifacts folder: immutable bundles under `versions/`, and a pointer to the one in use."""
 
+import errno
 import os
 import re
 import secrets
@@ -10,50 +11,89 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from whyrec.errors import BundleError, TrainingError
+from pydantic import BaseModel
+
+from whyrec.errors import BundleError
 from whyrec.storage.manifest import Manifest, read_manifest, verify_files
 
 if TYPE_CHECKING:
     from whyrec.storage.bundle import Bundle
 
 POINTER = "CURRENT"
-MIN_DATA_SHARE = 0.5
-"""A model trained on less of the current one's interactions than this fails the sanity gate."""
-MIN_SHARE_OF_POPULAR = 0.95
-"""Where popularity is all there is to learn, chance puts a sound model a little below it."""
 STALE_SECONDS = 6 * 3600
 """A partial folder that is untouched for this long belongs to no running job."""
+_FULL_BYTES = 2**20
+"""A disk with less free space than this counts as full."""
 _VERSION_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
+
+Status = Literal["good", "refused", "unreadable"]
+
+
+class Promotion(BaseModel):
+    """What the promotion check found for a version. It is stored as the manifest's `promotion`."""
+
+    serving: str | None = None
+    """The version that was serving when this one was trained."""
+    objections: list[str] = []
+    """Why this one should not replace it, as sentences. Empty if the check passed."""
+    forced: bool = False
+
+    @property
+    def is_refused(self) -> bool:
+        return bool(self.objections) and not self.forced
 
 
 class Listed(NamedTuple):
+    """One version of an artifacts folder."""
+
     version: str
     is_current: bool
     manifest: Manifest | None
     """None when it cannot be read."""
+    status: Status
+    """`refused` if the promotion check refused it, and nobody is known to have served it since."""
 
 
 def new_version() -> str:
+    """Return a name for a new version: the time in UTC, and a random suffix."""
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
 
 
 def version_folder(artifacts: Path, version: str) -> Path:
+    """Return the folder that holds a version's bundle."""
     return artifacts / "versions" / version
 
 
+def is_history_file(name: str) -> bool:
+    """Say whether a bundle's file is needed to read its users' histories."""
+    return name in ("users.json", "items.json") or name.startswith("histories.")
+
+
+def pointed_at(artifacts: Path) -> str | None:
+    """Return the version that the pointer names, or None if there is no pointer."""
+    try:
+        return (artifacts / POINTER).read_text("utf-8", "replace").strip()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
 def current_version(artifacts: Path) -> str:
-    if (version := _pointed_at(artifacts)) is None:
-        listed = list_versions(artifacts)
+    """Return the version that serves. If none does, raise a BundleError that says what to run."""
+    if (version := pointed_at(artifacts)) is None:
+        newest = list_versions(artifacts)[-1].version
         raise BundleError(
-            f"No model in {artifacts} is in use. Run: {_use_command(artifacts, listed[-1].version)}"
+            f"No model in {artifacts} is in use. Run: {use_command(artifacts, newest)}"
         )
     return version
 
 
 def open_current(artifacts: Path) -> "Bundle":
-    from whyrec.storage.bundle import Bundle  # With it NumPy, which managing versions does without.
+    """Verify the version that serves, and return its bundle."""
+    from whyrec.storage.bundle import (
+        Bundle,
+    )  # It imports NumPy, which would slow `whyrec versions`.
 
     folder = version_folder(artifacts, current_version(artifacts))
     return Bundle(folder)
@@ -61,15 +101,26 @@ def open_current(artifacts: Path) -> "Bundle":
 
 @contextmanager
 def staged(artifacts: Path, version: str) -> Iterator[Path]:
-    """A folder to write a bundle into. It becomes a version only if the block ends normally."""
+    """Yield a folder to write a bundle into. It becomes a version only if the block ends normally.
+
+    Otherwise it is removed. If the disk filled up, the error is an OSError that says so.
+    """
     folder = version_folder(artifacts, f".{version}.partial")
-    folder.mkdir(parents=True)
     try:
+        folder.mkdir(parents=True)
         yield folder
         for path in [*folder.iterdir(), folder]:
             _flush(path)
         folder.rename(version_folder(artifacts, version))
         _flush(folder.parent)
+    except Exception as error:
+        if not _is_out_of_space(error, artifacts):
+            raise
+        raise OSError(
+            f"The disk that holds {artifacts} is full, or its quota is used up, so version "
+            f"{version} was not saved. Earlier versions and all feedback are unchanged. Make room, "
+            "for example with `whyrec versions prune`, and run the command again."
+        ) from error
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -77,40 +128,33 @@ def staged(artifacts: Path, version: str) -> Iterator[Path]:
 def switch_to(artifacts: Path, version: str) -> None:
     """Point the artifacts folder at a version, atomically."""
     draft = artifacts / f".{POINTER}.{secrets.token_hex(4)}"
-    draft.write_text(f"{version}\n", "utf-8")
-    _flush(draft)
-    draft.replace(artifacts / POINTER)
+    try:
+        draft.write_text(f"{version}\n", "utf-8")
+        _flush(draft)
+        draft.replace(artifacts / POINTER)
+    finally:
+        draft.unlink(missing_ok=True)
     _flush(artifacts)
 
 
-def publish(artifacts: Path, version: str, *, force: bool = False) -> None:
-    """Make a newly trained version the one that serves, unless it fails the sanity gate.
-
-    The gate protects a model that is serving, so the first version always passes.
-    """
-    manifest = read_manifest(version_folder(artifacts, version))
-    current = _pointed_at(artifacts)
-    previous = None if current is None else _readable_manifest(version_folder(artifacts, current))
-    if current and not force and (doubts := _doubts(manifest, previous)):
-        raise TrainingError(
-            f"The new model {version} was saved but not switched to: {', and '.join(doubts)}. "
-            f"Check the data. To serve it anyway, run: {_use_command(artifacts, version)}"
-        )
-    switch_to(artifacts, version)
-
-
 def list_versions(artifacts: Path) -> list[Listed]:
-    """Oldest first. A folder with no version is an error."""
-    current = _pointed_at(artifacts)
-    listed = [
-        Listed(folder.name, folder.name == current, _readable_manifest(folder))
-        for folder in artifacts.glob("versions/[!.]*/")
-    ]
-    if not listed:
+    """Return the versions, oldest first. A folder with no version raises a BundleError."""
+    current = pointed_at(artifacts)
+    manifests = {path.name: _readable_manifest(path) for path in artifacts.glob("versions/[!.]*/")}
+    if not manifests:
         raise BundleError(
             f"There is no trained model in {artifacts}. "
             f"Run: whyrec train DATA --out {shlex.quote(str(artifacts))}"
         )
+    checks = {name: Promotion(**one.promotion) for name, one in manifests.items() if one}
+    served = {current, *(check.serving for check in checks.values())}
+
+    def status(version: str) -> Status:
+        if version not in checks:
+            return "unreadable"
+        return "refused" if checks[version].is_refused and version not in served else "good"
+
+    listed = [Listed(name, name == current, one, status(name)) for name, one in manifests.items()]
     # Names sort by time only to the second.
     return sorted(
         listed, key=lambda one: (one.version[:15], str(one.manifest and one.manifest.created))
@@ -118,64 +162,75 @@ def list_versions(artifacts: Path) -> list[Listed]:
 
 
 def use(artifacts: Path, version: str) -> None:
-    """Switch to an earlier or a refused version, once its files are verified."""
+    """Verify the files of any version, refused or not, and then switch to it."""
     known = [listed.version for listed in list_versions(artifacts)]
     if version not in known:
         raise BundleError(
             f"There is no version {version!r} in {artifacts}. The latest: {', '.join(known[-5:])}."
         )
-    folder = version_folder(artifacts, version)
-    verify_files(folder, read_manifest(folder))
+    _verify(artifacts, version)
     switch_to(artifacts, version)
 
 
+def use_command(artifacts: Path | str, version: str) -> str:
+    """Return the shell command that switches to a version."""
+    return shlex.join(["whyrec", "versions", "use", version, "--artifacts", str(artifacts)])
+
+
 def prune(artifacts: Path, keep: int) -> list[str]:
-    """Remove all but the current version and the `keep` newest others, and killed runs' remains."""
+    """Remove old versions and what killed runs left behind, and return the removed names.
+
+    The current version stays, and so do `keep` others: the newest good ones first, then refused
+    ones. If the current version is damaged, services are still running on an earlier one, so this
+    raises a BundleError and removes no version.
+    """
+    removed = _remove_stale_partials(artifacts)
+    others = [listed for listed in list_versions(artifacts) if not listed.is_current]
+    if (current := pointed_at(artifacts)) is None:
+        keep = max(keep, 1)
+    else:
+        try:
+            _verify(artifacts, current)
+        except BundleError as error:
+            raise BundleError(
+                f"No version was removed, because the current one cannot be served. {error}"
+            ) from None
+    # Folders with other names are the user's own.
+    others = [listed for listed in others if _VERSION_NAME.fullmatch(listed.version)]
+    others.sort(key=lambda listed: ("unreadable", "refused", "good").index(listed.status))
+    for listed in others[: max(len(others) - keep, 0)]:
+        if listed.version != pointed_at(artifacts):  # The pointer may have moved since the listing.
+            leaving = version_folder(artifacts, f".{listed.version}.partial")
+            shutil.rmtree(version_folder(artifacts, listed.version).rename(leaving))
+            removed.append(listed.version)
+    return removed
+
+
+def _remove_stale_partials(artifacts: Path) -> list[str]:
     now = time.time()
-    removed = [
+    stale = [
         folder
         for folder in artifacts.glob("versions/.*.partial/")
         if all(now - path.stat().st_mtime > STALE_SECONDS for path in [folder, *folder.iterdir()])
     ]
-    for folder in removed:
+    for folder in stale:
         shutil.rmtree(folder)
-    names = [folder.name for folder in removed]
-    others = [listed.version for listed in list_versions(artifacts) if not listed.is_current]
-    for version in others[: max(len(others) - keep, 0)]:
-        # Only whyrec's own folders go, and the pointer may have moved since they were listed.
-        if _VERSION_NAME.fullmatch(version) and version != _pointed_at(artifacts):
-            leaving = version_folder(artifacts, f".{version}.partial")
-            shutil.rmtree(version_folder(artifacts, version).rename(leaving))
-            names.append(version)
-    return names
+    return [folder.name for folder in stale]
 
 
-def _doubts(manifest: Manifest, previous: Manifest | None) -> list[str]:
-    doubts = []
-    ours, popular = (manifest.metrics.get(name, {}) for name in ("valid", "valid_popularity"))
-    if ours.get("ndcg@20", 0) < MIN_SHARE_OF_POPULAR * popular.get("ndcg@20", 0):
-        doubts.append(
-            f"its NDCG@20 on validation, {ours.get('ndcg@20', 0):.4f}, is below that of "
-            f"the popular list, {popular['ndcg@20']:.4f}"
-        )
-    n_now = manifest.counts.get("interactions", 0)
-    n_before = 0 if previous is None else previous.counts.get("interactions", 0)
-    if n_now < MIN_DATA_SHARE * n_before:
-        doubts.append(
-            f"it was trained on {n_now:,} interactions, against the current model's {n_before:,}"
-        )
-    return doubts
+def _verify(artifacts: Path, version: str) -> None:
+    folder = version_folder(artifacts, version)
+    manifest = read_manifest(folder)
+    if manifest.version != version:
+        raise BundleError(f"{folder} holds version {manifest.version}. Give it that name.")
+    verify_files(folder, manifest)
 
 
-def _use_command(artifacts: Path, version: str) -> str:
-    return shlex.join(["whyrec", "versions", "use", version, "--artifacts", str(artifacts)])
-
-
-def _pointed_at(artifacts: Path) -> str | None:
-    try:
-        return (artifacts / POINTER).read_text("utf-8", "replace").strip()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+def _is_out_of_space(error: Exception, folder: Path) -> bool:
+    """NumPy reports a short write with no error number, and the index builder only by exiting."""
+    if isinstance(error, OSError) and error.errno is not None:
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return type(error) is OSError or shutil.disk_usage(folder).free < _FULL_BYTES
 
 
 def _readable_manifest(folder: Path) -> Manifest | None:
