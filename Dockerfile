@@ -35,6 +35,7 @@ RUN python requirements.py train > requirements.txt \
 
 
 FROM serving-packages AS code
+# app/ and training/ install as whyrec.app and whyrec.training.
 COPY README.md ./
 COPY src src
 COPY training training
@@ -44,6 +45,8 @@ RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheels . \
 
 
 FROM runtime AS training
+# GKE mounts the node's NVIDIA driver here, and leaves it to the image to look for it.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 COPY --from=training-packages /opt/whyrec /opt/whyrec
 COPY --from=code /code /opt/whyrec
 USER 10001:10001

@@ -19,6 +19,8 @@ configMapGenerator:
       - KEEP_VERSIONS=5
   - name: whyrec-training
     files: [train.toml]
+  - name: whyrec-training-script
+    files: [train.sh]
 
 labels:
   - pairs: {app.kubernetes.io/name: whyrec}

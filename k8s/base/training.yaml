@@ -16,6 +16,9 @@ spec:
         rules:
           - action: Ignore
             onPodConditions: [{type: DisruptionTarget}]
+          # The model was refused (3), or was published but pruning failed (4). See train.sh.
+          - action: FailJob
+            onExitCodes: {containerName: train, operator: In, values: [3, 4]}
       activeDeadlineSeconds: 82800 # A stuck run must not hold up the next night's.
       template:
         metadata:
@@ -35,14 +38,7 @@ spec:
           containers:
             - name: train
               image: whyrec-training
-              command: [sh, -efc]
-              args:
-                - |
-                  $LAUNCHER whyrec train "$DATA" --out "$ARTIFACTS" \
-                    --config /config/train.toml --device "$DEVICE" $TRAIN_FLAGS
-                  if [ "${JOB_COMPLETION_INDEX:-0}" = 0 ]; then
-                    whyrec versions prune --artifacts "$ARTIFACTS" --keep "$KEEP_VERSIONS"
-                  fi
+              command: [sh, /script/train.sh]
               envFrom:
                 - configMapRef: {name: whyrec-settings}
               env:
@@ -65,6 +61,7 @@ spec:
               volumeMounts:
                 - {name: volume, mountPath: /volume}
                 - {name: config, mountPath: /config, readOnly: true}
+                - {name: script, mountPath: /script, readOnly: true}
                 - {name: scratch, mountPath: /tmp}
                 - {name: shared-memory, mountPath: /dev/shm}
           volumes:
@@ -72,6 +69,8 @@ spec:
               persistentVolumeClaim: {claimName: whyrec}
             - name: config
               configMap: {name: whyrec-training}
+            - name: script
+              configMap: {name: whyrec-training-script}
             - name: scratch
               emptyDir: {}
             - name: shared-memory # NCCL needs more than a pod's 64 MB.
