@@ -1,4 +1,4 @@
-# Run by cluster-test as the node's only task: the steps of docs/deployment.md, then upsets.
+# Run by cluster-test as the node's only task: the steps of docs/deployment.md, then failures.
 set -euo pipefail
 . "$ROOT/scripts/cluster/tools.sh"
 . "$ROOT/scripts/cluster/control-plane.sh"
@@ -117,6 +117,13 @@ kill_redis() {
     within 300 redis_is_back
 }
 
+train_on_two_pods() {
+    apply multi-node "$WORK/short.toml"
+    within 900 compgen -G "$WORK/volume-whyrec/artifacts/checkpoints/*.pt"
+    kubectl delete pod --selector job-name=whyrec-train,batch.kubernetes.io/job-completion-index=1
+    finish whyrec-train
+}
+
 step "Starting the node"
 start_node
 trap '(($? == 0)) || describe_failure >&2' EXIT
@@ -175,12 +182,19 @@ checkpoint_seconds = 0
 kgat = {epochs = 60, check_every = 5, patience = 60, temperature = 0.15}
 END
 quietly kubectl delete job whyrec-train --cascade=foreground
-apply multi-node "$WORK/short.toml"
-within 900 compgen -G "$WORK/volume-whyrec/artifacts/checkpoints/*.pt"
-kubectl delete pod --selector job-name=whyrec-train,batch.kubernetes.io/job-completion-index=1
-finish whyrec-train
+under_traffic train_on_two_pods
 [[ $log == *"resuming from the checkpoint"* ]] || fail "The new pods did not resume."
 kubectl get pods --selector job-name=whyrec-train
 within 120 both_serve
 ask "$SERVICE/model" | grep -o '"world_size":2' || fail "The served model is not from two processes."
+
+step "A broken export is refused, and the Job does not try again"
+rm "$WORK"/volume-whyrec/data/*
+{ echo user,item; seq -f 'guest,%g' 50; } >"$WORK/volume-whyrec/data/interactions.csv"
+quietly kubectl create job --from=cronjob/whyrec-nightly whyrec-broken
+quietly kubectl wait job/whyrec-broken --for=condition=Failed --timeout=10m
+kubectl logs --selector job-name=whyrec-broken --tail 20 | grep -A 9 'failed the promotion check'
+[[ $(kubectl get job whyrec-broken -o 'jsonpath={.status.conditions[0].reason}') == PodFailurePolicy ]] ||
+    fail "The Job was retried."
+both_serve || fail "The replicas left the good model."
 under_traffic true
