@@ -19,7 +19,7 @@ from benchmarks.runs import DATA, Run
 from whyrec.training.sample import write_sample
 
 SPEED = ["training", "distributed", "reading", "scale", "serving", "routes", "commands"]
-EVERYTHING = ["quality", "ablations", "explanations", *SPEED[1:]]
+EVERYTHING = ["quality", "ablations", "explanations", "promotion", *SPEED[1:]]
 
 
 def _models(work: Path) -> list[Run]:

@@ -117,7 +117,7 @@ def _stage(job: Job, artifacts: Path, fit: _Fit, staging: ExitStack) -> tuple[Pa
     evaluated, served = fit.evaluated, fit.served
     calibration = calibrate(evaluated, job.reading.negatives == "sampled")
     assessment = assess(evaluated, fit.split, fit.notes, calibration)
-    settings = evaluated.choices.settings
+    settings = evaluated.settings
     manifest = Manifest(
         version=versions.new_version(),
         created=datetime.now(UTC),
@@ -141,10 +141,9 @@ def _stage(job: Job, artifacts: Path, fit: _Fit, staging: ExitStack) -> tuple[Pa
         ).model_dump(),
     )
     parts = {**served.served_parts(), "calibration": calibration}
-    inventory = replace(served.task.inventory, graph=served.learned.graph)
     folder = staging.enter_context(versions.staged(artifacts, manifest.version))
     assessment.write(folder, manifest)
-    write_bundle(folder, manifest, inventory, served.task.rows, parts)
+    write_bundle(folder, manifest, served.task.inventory, served.task.rows, parts)
     return folder, manifest
 
 

@@ -14,13 +14,13 @@ from whyrec.training.model_settings import (
 
 
 class SpectrumSettings(Section):
-    """SIGformer's closed-form part. `train` searches those that the user does not set."""
+    """The closed-form block. `train` searches the settings that the user does not give."""
 
-    enabled: bool = Field(True, description="Export the spectrum as part of SIGformer's block.")
+    enabled: bool = Field(True, description="Put the spectrum in the score.")
     rank: int = Field(256, ge=1, le=4096, description="Singular vectors kept.")
     user_exponent: float = Field(0.45, description="a: how much an active user's row is damped.")
     item_exponent: float = Field(0.3, description="b: how much a popular item's column is.")
-    negative_weight: float = Field(0.25, description="c: a negative edge's entry in the matrix.")
+    negative_weight: float = Field(0.25, description="c: a tried item's entry in the matrix.")
     fact_weight: float = Field(0.5, ge=0, description="An entity's entries in the matrix.")
     shrinkage: float = Field(1.0, gt=0, description="lambda: how fast weak directions fade.")
     key_exponent: float = Field(0.5, description="g, as a share of b.")
@@ -47,7 +47,3 @@ class Settings(Section):
     spectrum: SpectrumSettings = SpectrumSettings()
     blend: BlendSettings = BlendSettings()
     checkpoint_seconds: float = Field(30, ge=0, description="Time between checkpoints.")
-
-    @property
-    def has_spectrum(self) -> bool:
-        return self.spectrum.enabled and "sigformer" in self.models

@@ -150,7 +150,7 @@ def run_search(search: Search, settings: Settings) -> str:
     task, trainer = Task.of(dataset, split, group.device), _TimedTrainer(group, search.seed)
     if task.valid is None:
         raise DataError(f"There is nothing to tune on. {split.method}")
-    panel = EvaluationUsers.of(task.valid, task.inventory.n_users, task.inventory.hidden)
+    users = EvaluationUsers.of(task.valid, task.inventory.n_users, task.inventory.hidden)
     study = _open_study(search, task, settings)
 
     def attempt(settings: Settings) -> tuple[Fitted, float]:
@@ -159,11 +159,11 @@ def run_search(search: Search, settings: Settings) -> str:
             fitted = fit_task(task, settings, trainer)
         finally:
             console.quiet = False
-        # Every trial is judged by the same users, however wide its vectors.
+        # Every trial is evaluated on the same users, however wide its vectors.
         n_users = min(users_within(SAMPLE_WORK, fitted.scorer), MOST_USERS)
-        judges = panel.first(study.user_attrs.get("n_users", n_users))
-        study.set_user_attr("n_users", len(judges))
-        return fitted, sum(judges.evaluate(fitted.scorer).headline().values()) / 2
+        evaluated = users.first(study.user_attrs.get("n_users", n_users))
+        study.set_user_attr("n_users", len(evaluated))
+        return fitted, sum(evaluated.evaluate(fitted.scorer).headline().values()) / 2
 
     if done := _finished(study):
         say(f"Resuming after trial {len(done)}, from {search.journal}.")
@@ -171,7 +171,7 @@ def run_search(search: Search, settings: Settings) -> str:
     else:
         say(f"Trial 1 is the {settings.recipe} recipe, as train runs it.")
         fitted, quality = attempt(settings)
-        space = Space(settings, fitted.choices.settings)
+        space = Space(settings, fitted.settings)
         del fitted
         study.set_user_attr("chosen", space.chosen.model_dump(mode="json"))
         study.add_trial(

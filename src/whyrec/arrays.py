@@ -39,6 +39,7 @@ class ItemTable:
         return len(self.trained) + (0 if self.added is None else len(self.added))
 
     def take(self, items: Ints) -> NDArray[Any]:
+        """A copy of these items' rows."""
         if self.added is None:
             return self.trained.take(items, axis=0)
         rows = self.trained.take(items, axis=0, mode="clip")
@@ -61,17 +62,18 @@ class ItemTable:
 
 
 def scaled_rows(
-    items: ItemTable, values: ItemTable, rows: Sequence[Ints], factors: Sequence[Floats]
+    items: Ints, values: Floats, rows: Sequence[Ints], factors: Sequence[Floats]
 ) -> Iterator[tuple[Ints, Floats, list[int]]]:
-    """For each list of `rows`, those rows' items, and their values times each row's factor.
+    """Look up lists of rows in a padded table, whose `items` and `values` are `[n_rows, width]`.
 
-    Several lists come at a time, flat and end to end, with the bounds between them.
+    It yields the items of those rows, their values times each row's factor, and the bounds
+    between the lists. Several lists come at a time, flat and end to end.
     """
-    width, first, bounds = items.trained.shape[1], 0, [0]
+    width, first, bounds = items.shape[1], 0, [0]
     for stop, own in enumerate(rows, 1):
         bounds.append(bounds[-1] + len(own) * width)
         if bounds[-1] > ROWS_PER_GATHER * width or stop == len(rows):
             taken = np.concatenate(rows[first:stop])
-            scaled = values.take(taken) * np.concatenate(factors[first:stop])[:, None]
-            yield items.take(taken).ravel().astype(np.intp), scaled.ravel(), bounds
+            scaled = values.take(taken, axis=0) * np.concatenate(factors[first:stop])[:, None]
+            yield items.take(taken, axis=0).ravel().astype(np.intp), scaled.ravel(), bounds
             first, bounds = stop, [0]

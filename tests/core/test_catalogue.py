@@ -58,7 +58,7 @@ def test_snapshots_keep_their_items_through_later_edits_and_branches(tmp_path):
         assert len(catalogue) < 60 + 150
         vector = rng.normal(size=expected.item_embeddings.shape[1]).astype(np.float32)
         assert (
-            catalogue.added_ceilings(vector) >= catalogue.scorer.item_embeddings.added @ vector
+            catalogue.added_upper_bounds(vector) >= catalogue.scorer.item_embeddings.added @ vector
         ).all()
 
 

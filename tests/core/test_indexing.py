@@ -12,13 +12,13 @@ from tests.support.bundles import make_artifacts, plain_model
 from tests.support.catalogues import clustered_bundle, facts_of, full_sort, indexed, named
 from whyrec.history import History
 from whyrec.indexing.compression import IndexBuilder
-from whyrec.indexing.routes import share_found
+from whyrec.indexing.plans import share_found
 from whyrec.items.catalogue import Catalogue, ItemEdit
 from whyrec.lists.recommender import ListOptions, Recommender
 from whyrec.score.ranking import rank_exactly
-from whyrec.search.candidates import follow, route_for, seekers_of
+from whyrec.search.candidates import follow, plain_requests, plan_for
 from whyrec.search.indices import Indices
-from whyrec.search.report import Route
+from whyrec.search.report import RetrievalPlan
 from whyrec.storage.bundle import Bundle
 
 N_ITEMS, N_USERS = 1500, 1100
@@ -36,8 +36,8 @@ def test_both_indices_are_compressed_and_by_inner_product(bundle):
     assert search.report.item_index == search.report.user_index == "PQ24x4fs"
     assert (search.item_index.ntotal, search.user_index.ntotal) == (N_ITEMS, N_USERS)
     assert search.item_index.metric_type == faiss.METRIC_INNER_PRODUCT
-    assert not any(route.is_scan for route in [*search.report.routes[:3], search.report.wide_route])
-    assert min(search.report.stored_recall, search.report.audience_recall) >= 0.99
+    assert not any(plan.is_scan for plan in [*search.report.plans[:3], search.report.wide_plan])
+    assert min(search.report.precomputed_recall, search.report.audience_recall) >= 0.99
 
 
 @pytest.mark.parametrize("n_disliked", [0, 2])
@@ -75,10 +75,10 @@ def test_a_list_of_a_hundred_needs_no_scan_and_is_nearly_exact(bundle, monkeypat
 
 def test_an_unusual_request_gets_no_fewer_candidates_than_its_length_needs(bundle):
     indices = Indices(bundle)
-    indices.report.routes = [Route(n_indexed=900, n_shortlisted=1)]
-    indices.report.wide_route = Route(n_indexed=5, n_shortlisted=70)
-    route = route_for(indices, History.of([1, 2], dislike=[3]), 0)
-    assert (route.n_indexed, route.n_shortlisted) == (900, 70)
+    indices.report.plans = [RetrievalPlan(n_indexed=900, n_shortlisted=1)]
+    indices.report.wide_plan = RetrievalPlan(n_indexed=5, n_shortlisted=70)
+    plan = plan_for(indices, History.of([1, 2], dislike=[3]), 0)
+    assert (plan.n_indexed, plan.n_shortlisted) == (900, 70)
 
 
 def test_no_list_depends_on_the_others_in_its_batch(bundle):
@@ -97,17 +97,17 @@ def test_no_list_depends_on_the_others_in_its_batch(bundle):
 
 def test_the_index_is_skipped_only_for_a_history_whose_shortlists_agree(bundle):
     search = Indices(bundle)
-    route = Route(n_indexed=30, n_shortlisted=20, agreement=0.4, n_agreed=60)
+    plan = RetrievalPlan(n_indexed=30, n_shortlisted=20, agreement=0.4, n_agreed=60)
     histories = History.of([10, 11, 12, 13]), History.of([10, 400, 800, 1200])
-    seekers = seekers_of(bundle.scorer, histories)
-    found = follow(search, [route, route], seekers, bundle.hidden)
+    requests = plain_requests(bundle.scorer, histories)
+    found = follow(search, [plan, plan], requests, bundle.hidden)
     assert [len(set(items)) for items in found] == [60, 50]
 
 
 def test_pages_miss_nothing_even_when_the_search_does(bundle):
     catalogue = Catalogue(bundle).edited({"new": ItemEdit(facts=facts_of(1))})
-    catalogue.indices.report.routes = [Route(n_indexed=20, n_shortlisted=0)]
-    catalogue.indices.deep_route = Route(n_indexed=80, n_shortlisted=0)
+    catalogue.indices.report.plans = [RetrievalPlan(n_indexed=20, n_shortlisted=0)]
+    catalogue.indices.deep_plan = RetrievalPlan(n_indexed=80, n_shortlisted=0)
     recommender, history = Recommender(catalogue), History.of([5, 300, 900])
     expected = full_sort(catalogue, history, ListOptions())
     pages = [ListOptions(), ListOptions(15, 10), ListOptions(50, 25), ListOptions(925, 75)]
@@ -127,7 +127,7 @@ def test_pages_miss_nothing_even_when_the_search_does(bundle):
         ListOptions(include_seen=True),
     ],
 )
-def test_options_that_the_routes_were_not_measured_on(bundle, options):
+def test_options_that_the_plans_were_not_measured_on(bundle, options):
     catalogue, history = Catalogue(bundle), History.of([5, 6, 7])
     expected = full_sort(
         catalogue, history, options, lambda id_: not options.filters or int(id_[1:]) % 150 == 57
@@ -148,9 +148,9 @@ def test_requests_that_need_a_scan_are_known_beforehand(bundle, monkeypatch):
 def test_replaced_model_is_freed_without_the_garbage_collector(bundle):
     catalogue = Catalogue(Bundle(bundle.folder))
     Recommender(catalogue).recommend(History.of([5]), ListOptions(filters=("size:7",)))
-    keys = weakref.ref(catalogue.scorer.vectors.item_embeddings)
+    embeddings = weakref.ref(catalogue.scorer.vectors.item_embeddings)
     del catalogue
-    assert keys() is None
+    assert embeddings() is None
 
 
 def test_list_is_full_when_nearly_everything_is_hidden(bundle):
@@ -162,23 +162,23 @@ def test_list_is_full_when_nearly_everything_is_hidden(bundle):
 
 def test_compressed_index_ranks_by_inner_product():
     rng = np.random.default_rng(0)
-    keys = np.vstack([[[1, 1], [3, 2]], -rng.random((2000, 2))]).astype(np.float32)
-    keys[2:200] = rng.uniform(-1, 3, (198, 1)) * [1, -1]
-    builder = IndexBuilder(np.tile(keys[:200], (8, 1)), rng.random((100, 2), np.float32), 8)
-    builder.add(keys)
+    embeddings = np.vstack([[[1, 1], [3, 2]], -rng.random((2000, 2))]).astype(np.float32)
+    embeddings[2:200] = rng.uniform(-1, 3, (198, 1)) * [1, -1]
+    builder = IndexBuilder(np.tile(embeddings[:200], (8, 1)), rng.random((100, 2), np.float32), 8)
+    builder.add(embeddings)
     assert builder.index.search(np.ones((1, 2), np.float32), 2)[1].tolist() == [[1, 0]]
 
 
 def test_search_that_misses_too_much_is_refused(tmp_path):
-    """The keys differ by far less than a 4-bit code can tell, beside a few that dwarf them."""
-    keys = np.zeros((4000, 2))
-    keys[:, 0] = np.random.default_rng(0).permutation(4000) * 1e-6
-    keys[:50, 0] = np.linspace(-100, -1, 50)
+    """Embeddings differ by far less than a 4-bit code can tell, beside a few that dwarf them."""
+    embeddings = np.zeros((4000, 2))
+    embeddings[:, 0] = np.random.default_rng(0).permutation(4000) * 1e-6
+    embeddings[:50, 0] = np.linspace(-100, -1, 50)
     feedback = [(f"u{user}", str(user), "like") for user in range(51)]
-    model = plain_model(keys, history=np.ones((4000, 2)))
+    model = plain_model(embeddings, history=np.ones((4000, 2)))
     bundle = make_artifacts(tmp_path, list(map(str, range(4000))), feedback, model=model)
     catalogue, history = Catalogue(indexed(bundle, flat_limit=0)), History.of([1])
-    assert all(route.is_scan for route in catalogue.indices.report.routes)
+    assert all(plan.is_scan for plan in catalogue.indices.report.plans)
     ranked = Recommender(catalogue).recommend(history, ListOptions())
     assert named(catalogue, ranked) == full_sort(catalogue, history, ListOptions())[:10]
 
@@ -194,7 +194,7 @@ def test_without_faiss_the_bundle_is_left_as_it_is(tmp_path):
     assert Bundle(before.folder).manifest == before.manifest
 
 
-def test_stored_list_needs_no_faiss_and_indexing_no_torch(bundle):
+def test_precomputed_list_needs_no_faiss_and_indexing_no_torch(bundle):
     code = (
         "import sys, whyrec.cli; whyrec.cli.build_cli()(standalone_mode=False);"
         "print('faiss' in sys.modules); import whyrec.indexing.build; print('torch' in sys.modules)"

@@ -31,12 +31,29 @@ def within_rounding(answer):
     return pytest.approx(answer, abs=1e-4) if isinstance(answer, float) else answer
 
 
+def comparable(answer):
+    """What must not change: lists, scores and contributions, but not the wording of reasons.
+
+    Before 0.3, the spectrum's share was part of SIGformer's, and `base` part of popularity's.
+    """
+    if isinstance(answer, list):
+        return list(map(comparable, answer))
+    if not isinstance(answer, dict):
+        return answer
+    dropped = ("reason", "path", "paths", "facts", "note") if "score" in answer else ()
+    kept = {key: comparable(value) for key, value in answer.items() if key not in dropped}
+    if "base" in (shares := kept.get("shares", {})):
+        shares["sigformer"] += shares.pop("spectrum", 0)
+        shares["popularity"] += shares.pop("base")
+    return kept
+
+
 def test_the_service_gives_the_answers_that_the_release_gave(stored):
     artifacts, exchanges = stored
     with running(artifacts) as http:
         for one in exchanges:
             answer = ok(http.request(one["method"], one["path"], json=one["body"]))
-            assert answer == within_rounding(one["answer"]), one["path"]
+            assert comparable(answer) == within_rounding(comparable(one["answer"])), one["path"]
 
 
 @pytest.mark.parametrize("user", ["u1", "u5", "new"])
@@ -44,4 +61,4 @@ def test_the_command_gives_the_lists_that_the_release_gave(stored, user):
     artifacts, exchanges = stored
     [before] = [one for one in exchanges if one["path"] == f"/recommend/{user}?k=5&explain=true"]
     result = whyrec("recommend", user, "-k", 5, "--explain", "--json", "--artifacts", artifacts)
-    assert json.loads(result.stdout) == within_rounding(before["answer"])
+    assert comparable(json.loads(result.stdout)) == within_rounding(comparable(before["answer"]))

@@ -8,8 +8,11 @@ import numpy as np
 from whyrec.feedback import EVENT_MEANINGS
 from whyrec.items.new_items import FactRegression
 from whyrec.lists.click import Calibration
-from whyrec.score.blend import LENGTH_KNOTS, Blend, Block
+from whyrec.score.blend import LENGTH_KNOTS, Blend, Block, TermWeights
 from whyrec.score.formula import ItemVectors
+from whyrec.score.parts.neighbours import NeighbourTable
+from whyrec.score.parts.popularity import TypicalItem
+from whyrec.score.parts.transductive import UserEmbeddings
 from whyrec.storage import versions
 from whyrec.storage.graph import FactGraph
 from whyrec.storage.manifest import Manifest
@@ -21,35 +24,45 @@ def flat(weight):
     return [weight] * len(LENGTH_KNOTS)
 
 
-def random_model(n_items, rng, width=8, n_neighbours=5):
-    """A blend of three blocks, popularity and a co-liked term, with random vectors."""
+def random_model(n_items, rng, width=8):
+    """A blend of three blocks, popularity and neighbours, with random vectors."""
     blocks = [
-        Block(name=name, model=name, width=width, weights=flat(weight))
+        Block(name=name, width=width, weights=flat(weight))
         for name, weight in [("kgat", 1.0), ("ripple", 0.5), ("sigformer", 2.0)]
     ]
-    blend = Blend(blocks=blocks, popularity={"likes": flat(0.2)}, neighbours=flat(0.5))
-    keys = rng.normal(size=(n_items, blend.width)).astype(np.float32) / np.float32(width**0.5)
+    terms = {"neighbours": TermWeights(weights=flat(0.5), tried=0.25)}
+    blend = Blend(blocks=blocks, popularity={"likes": flat(0.2)}, terms=terms)
+    items = rng.normal(size=(n_items, blend.width)).astype(np.float32) / np.float32(width**0.5)
     return blend, ItemVectors(
-        keys,
-        keys[:, :-1] + rng.normal(0, 0.05, (n_items, blend.width - 1)).astype(np.float32),
-        rng.uniform(0, 0.5, (n_items, 4)).astype(np.float32),
-        rng.integers(n_items, size=(n_items, n_neighbours), dtype=np.int32),
-        rng.random((n_items, n_neighbours), np.float32),
+        items,
+        items[:, :-1] + rng.normal(0, 0.05, (n_items, blend.width - 1)).astype(np.float32),
+        rng.uniform(0, 0.5, (n_items, 3)).astype(np.float32),
     )
 
 
-def plain_model(keys, history=None):
-    """One block of the given keys, and nothing else that scores."""
-    keys = np.asarray(keys, np.float32)
-    n_items, width = keys.shape
-    block = Block(name="kgat", model="kgat", width=width, weights=flat(1.0))
+def random_neighbours(n_items, rng):
+    items = rng.integers(n_items, size=(n_items, 5), dtype=np.int32)
+    return NeighbourTable(items, rng.random(items.shape, np.float32))
+
+
+def plain_model(embeddings, history=None):
+    """One block of the given item embeddings, and nothing else that scores."""
+    embeddings = np.asarray(embeddings, np.float32)
+    n_items, width = embeddings.shape
+    block = Block(name="kgat", width=width, weights=flat(1.0))
     return Blend(blocks=[block], popularity={"likes": flat(0.0)}), ItemVectors(
-        np.hstack([keys, np.zeros((n_items, 1), np.float32)]),
-        keys if history is None else np.asarray(history, np.float32),
-        np.zeros((n_items, 2), np.float32),
-        np.zeros((n_items, 0), np.int32),
-        np.zeros((n_items, 0), np.float32),
+        np.hstack([embeddings, np.zeros((n_items, 1), np.float32)]),
+        embeddings if history is None else np.asarray(history, np.float32),
+        np.zeros((n_items, 1), np.float32),
     )
+
+
+def transductive_model(embeddings, users):
+    """As `plain_model`, with a given embedding for each trained user."""
+    blend, vectors = plain_model(embeddings)
+    blocks = [blend.blocks[0].model_copy(update={"kind": "transductive"})]
+    arrays = {"transductive": UserEmbeddings(np.asarray(users, np.float32))}
+    return blend.model_copy(update={"blocks": blocks}), vectors, arrays
 
 
 def make_artifacts(
@@ -69,7 +82,8 @@ def make_artifacts(
     """Write a version into `artifacts`, switch to it and return its Bundle.
 
     items: ids, in row order. feedback: (user, item, event name) with an optional time.
-    facts: (item or entity, relation, entity). model: (Blend, ItemVectors); random by default.
+    facts: (item or entity, relation, entity). model: (Blend, ItemVectors), and optionally
+    the parts' own arrays by name; random by default.
     """
     rng = np.random.default_rng(seed)
     item_rows = {item: row for row, item in enumerate(items)}
@@ -105,7 +119,7 @@ def make_artifacts(
         relations,
         graph,
     )
-    blend, vectors = model or random_model(len(items), rng)
+    blend, vectors, *given = model or random_model(len(items), rng)
     joined = np.hstack([vectors.item_embeddings, vectors.history])
     n_block_weights = len(blend.blocks) + 1
     click_weights = [0, -1, *[0.5] * n_block_weights, *[0.1] * len(blend.popularity), 0, 0]
@@ -120,6 +134,11 @@ def make_artifacts(
             vectors.tried_scales.mean(axis=0),
         ),
     }
+    n_likes = np.bincount(rows.items[rows.is_like], minlength=len(items))
+    parts["popularity"] = TypicalItem.of(vectors.item_embeddings[:, blend.blocks_width :], n_likes)
+    if "neighbours" in blend.terms:
+        parts["neighbours"] = random_neighbours(len(items), rng)
+    parts.update(*given)
     version = versions.new_version()
     counts = {"users": len(users), "items": len(items), "interactions": len(rows)}
     defaults = {"recipe": "default", "seed": seed, "blend": blend, "counts": counts}

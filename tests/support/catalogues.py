@@ -25,10 +25,8 @@ def clustered_bundle(artifacts, n_items, n_users, *, hidden=(), repeats=False):
     rng = np.random.default_rng(0)
     blend, vectors = random_model(n_items, rng, width=16)
     centres = rng.normal(0, 0.25, (n_items // 20, blend.width)).astype(np.float32)
-    keys = np.repeat(centres, 20, axis=0) + 0.5 * vectors.item_embeddings
-    vectors = ItemVectors(
-        keys, keys[:, :-1], vectors.tried_scales, vectors.neighbour_items, vectors.neighbour_scores
-    )
+    embeddings = np.repeat(centres, 20, axis=0) + 0.5 * vectors.item_embeddings
+    vectors = ItemVectors(embeddings, embeddings[:, :-1], vectors.tried_scales)
     feedback = []
     for user in range(n_users):
         groups = rng.choice(n_items // 20, 2, replace=False)

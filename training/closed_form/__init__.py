@@ -1,1 +1,1 @@
-"""The parts of the score that need no gradient steps."""
+"""Regressions that several parts of the score share, solved without gradient steps."""

@@ -9,6 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from whyrec.score.blend import LENGTH_KNOTS, Blend, Block
 from whyrec.score.formula import ItemVectors
+from whyrec.score.parts.popularity import TypicalItem
+from whyrec.score.parts.transductive import UserEmbeddings
 from whyrec.score.scoring import Scorer
 from whyrec.training.coordinate_search import coordinate_search
 from whyrec.training.dataset import Holdout, Interactions
@@ -17,7 +19,7 @@ from whyrec.training.fitting.assembly import TIE_BREAK
 from whyrec.training.tensors.task import Task
 
 START = {"regularization": 30.0, "alpha": 8.0, "factors": 64}
-LADDERS: dict[str, list[float]] = {
+GRID: dict[str, list[float]] = {
     "regularization": [0.1, 1, 3, 10, 30, 100, 300, 1000],
     "alpha": [1, 2, 4, 8, 16, 32, 64, 128],
     "factors": [8, 16, 32, 64, 128, 256, 512],
@@ -26,23 +28,23 @@ TUNING_USERS = 3000
 
 
 def tuned_ials(
-    task: Task, holdout: Holdout, panel: EvaluationUsers, seed: int
+    task: Task, holdout: Holdout, evaluated: EvaluationUsers, seed: int
 ) -> tuple[Outcome, dict[str, float]]:
-    """Its lists for the panel of `holdout`, and the settings that did best on validation."""
+    """How its lists do on `holdout`, and the settings that did best on validation."""
     known, settings = task.inventory, START
     with threadpool_limits(1, "blas"):  # `implicit` has threads of its own
         if (valid := task.valid) is not None:
-            judges = EvaluationUsers.of(valid, known.n_users, known.hidden).first(TUNING_USERS)
+            valid_users = EvaluationUsers.of(valid, known.n_users, known.hidden).first(TUNING_USERS)
 
             def quality(values: dict[str, float]) -> float:
-                return sum(_judge(task, values, valid, judges, seed).headline().values())
+                return sum(_evaluate(task, values, valid, valid_users, seed).headline().values())
 
-            settings = coordinate_search(START, LADDERS, quality, n_rounds=3)
-        return _judge(task, settings, holdout, panel, seed), settings
+            settings = coordinate_search(START, GRID, quality, n_rounds=3)
+        return _evaluate(task, settings, holdout, evaluated, seed), settings
 
 
-def _judge(
-    task: Task, settings: dict[str, float], holdout: Holdout, panel: EvaluationUsers, seed: int
+def _evaluate(
+    task: Task, settings: dict[str, float], holdout: Holdout, evaluated: EvaluationUsers, seed: int
 ) -> Outcome:
     """Users are folded in from the same histories that whyrec gets, and ranked by the same code.
     One with no like gets the popular list."""
@@ -50,26 +52,22 @@ def _judge(
     likes = _matrix(task.rows, n_users, n_items)
     model = AlternatingLeastSquares(**settings, random_state=seed)
     model.fit(likes, show_progress=False)
-    users = panel.users[panel.users < n_users]
+    users = evaluated.users[evaluated.users < n_users]
     vectors = np.zeros((n_users, model.factors), np.float32)
     vectors[users] = model.recalculate_user(
         users, _matrix(holdout.history, n_users, n_items)[users]
     )
     ones = np.ones(len(LENGTH_KNOTS))
     blend = Blend(
-        blocks=[
-            Block(name="ials", model="ials", width=model.factors, stored=True, weights=[*ones])
-        ],
+        blocks=[Block(name="ials", kind="transductive", width=model.factors, weights=[*ones])],
         popularity={"likes": [*ones * TIE_BREAK]},
-        neighbours=None,
-        dislike_strength=0,
         repeats=task.repeats,
     )
-    keys = np.column_stack([model.item_factors, np.log1p(likes.getnnz(axis=0), dtype=np.float32)])
-    no_neighbours = (np.zeros((n_items, 0), np.int32), np.zeros((n_items, 0), np.float32))
-    scales = np.ones((n_items, 2), np.float32)
-    table = ItemVectors(keys, model.item_factors, scales, *no_neighbours, vectors)
-    return panel.evaluate(Scorer(blend, table))
+    popularity = np.log1p(likes.getnnz(axis=0), dtype=np.float32)
+    embeddings = np.column_stack([model.item_factors, popularity])
+    items = ItemVectors(embeddings, model.item_factors, np.ones((n_items, 1), np.float32))
+    arrays = {"transductive": UserEmbeddings(vectors), "popularity": TypicalItem(np.zeros(1))}
+    return evaluated.evaluate(Scorer(blend, items, arrays))
 
 
 def _matrix(rows: Interactions, n_users: int, n_items: int) -> Any:

@@ -1,4 +1,4 @@
-"""Each question, answered by fitting a rival and judging both on the same users."""
+"""Each question, answered by fitting a rival and evaluating both on the same users."""
 
 from dataclasses import replace
 
@@ -54,7 +54,7 @@ def full_figures(
     ]
     assessment = assess(fitted, split, notes, calibration)
     figures, meter = assessment.figures(manifest), assessment.meter(manifest)
-    panel, ours = assessment.trials["test"].panel, assessment.trials["test"].ours
+    users, ours = assessment.trials["test"].users, assessment.trials["test"].ours
     del fitted, assessment
 
     def compared(name: str, theirs: Outcome, detail: str = "") -> Comparison:
@@ -65,14 +65,14 @@ def full_figures(
     def absent(name: str, answer: str) -> Comparison:
         return Comparison(question=QUESTIONS[name][0], answer=answer, rival=QUESTIONS[name][1])
 
-    def refitted(name: str, lesser: Task, judged_by: Holdout) -> Comparison:
+    def refitted(name: str, lesser: Task, holdout_used: Holdout) -> Comparison:
         say(f"Fitting {QUESTIONS[name][1]}.")
-        histories = EvaluationUsers.of(judged_by, panel.n_trained_users, panel.hidden).histories
+        histories = EvaluationUsers.of(holdout_used, users.n_trained_users, users.hidden).histories
         scorer = fit_task(lesser, settings, trainer).scorer
-        return compared(name, replace(panel, histories=histories).evaluate(scorer))
+        return compared(name, replace(users, histories=histories).evaluate(scorer))
 
     say("Tuning iALS.")
-    rival, chosen = tuned_ials(task, holdout, panel, manifest.seed)
+    rival, chosen = tuned_ials(task, holdout, users, manifest.seed)
     how = "tuned on validation to" if split.valid else "not tuned, for lack of validation:"
     values = ", ".join(f"{name} {value:g}" for name, value in chosen.items())
     comparisons = {

@@ -1,1 +1,1 @@
-"""Judging served lists and clicks on held-out rows. Nothing here imports torch."""
+"""Evaluating served lists and clicks on held-out rows. Nothing here imports torch."""

@@ -1,6 +1,6 @@
-"""Judging lists on held-out rows.
+"""Evaluating lists on held-out rows.
 
-Every user with a held-out like is judged. A list may hold any item but the hidden ones and those
+Every user with a held-out like is evaluated. A list may hold any item but the hidden ones and those
 in the user's history. A like that no list can hold still counts as a miss.
 """
 
@@ -29,7 +29,7 @@ WORK_PER_USER = 3e6
 """Building one query and cutting one list take as long as this many multiplications."""
 LEAST_SAMPLE = 650
 SAMPLE_WORK = 4e11
-"""Users x items x width, for a sample that is judged once."""
+"""Users x items x width, for a sample that is evaluated once."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class EvaluationUsers:
-    """The users to judge by, in a fixed random order, so that the first n are a fair sample."""
+    """The users to evaluate on, in a fixed random order, so that the first n are a fair sample."""
 
     users: Ints
     histories: Histories

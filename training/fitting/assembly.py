@@ -1,5 +1,7 @@
-"""Joining the weighed parts into the concatenated vectors that are served."""
+"""Joining the fitted parts and their weights into the score that is served."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,91 +10,138 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from whyrec.items.new_items import FactRegression
-from whyrec.score.blend import Blend, Block
+from whyrec.score.blend import LENGTH_KNOTS, Blend, Block, TermWeights
 from whyrec.score.formula import ItemVectors
+from whyrec.score.parts.popularity import TypicalItem
+from whyrec.score.parts.transductive import UserEmbeddings
+from whyrec.score.scoring import Scorer
 from whyrec.training.closed_form.fact_regression import FactRidge
-from whyrec.training.fitting.blending import Parts, Weights
-from whyrec.training.fitting.choosing import Choices
+from whyrec.training.parts.base import Learned
+from whyrec.training.tensors.task import Task
 
 FALLBACK_WEIGHT = 0.25
 TIE_BREAK = 1e-6
 """Keeps a list in order of popularity when no block knows the user, as under the paper recipe."""
 
 
-def served_blend(
-    parts: Parts, weights: Weights, choices: Choices, fallback: str, repeats: bool
-) -> Blend:
+@dataclass(frozen=True)
+class Weights:
+    """The weights of a blend. Rows are the length knots after zero.
+
+    A *component* is a block, or one table of a term, in that order.
+
+    blocks: `[n_knots, n_blocks]`. popularity: `[n_knots, n_columns]`. terms: `[n_knots, n_terms]`.
+    tried: `[n_terms]`, how much a tried item counts in each term.
+    tables: `[n_tables]`, each table's weight within its term.
+    exponents: `[n_components]`. A component's score for an item is multiplied by that item's
+        popularity, relative to a typical item's, to this power.
+    """
+
+    blocks: Tensor
+    popularity: Tensor
+    terms: Tensor
+    tried: Tensor
+    tables: Tensor
+    exponents: Tensor
+
+
+def centred_log_popularity(learned: Learned, task: Task) -> Tensor:
+    """`[n_items]`: each item's log count of likes, less that of the typical liked item."""
+    likes = learned.popularity["likes"]
+    return likes - likes[task.feedback.likes.edges.columns].mean()
+
+
+def weighed_scorer(learned: Learned, task: Task, weights: Weights, fallback: str) -> Scorer:
+    """The score to serve. `fallback` names the popularity column for users with no history."""
+
     def by_knot(column: Tensor, first: float | None = None) -> list[float]:
         values: list[float] = column.tolist()
         return [values[0] if first is None else first, *values]
 
-    sizes = _key_sizes(parts, weights)
-    blocks = [
-        Block(
-            name=name,
-            model="sigformer" if name == "spectrum" else name,
-            width=block.item_embeddings.shape[1],
-            stored=block.users is not None,
-            weights=by_knot(column * size),
-        )
-        for (name, block), column, size in zip(
-            parts.blocks.items(), weights.blocks.T, sizes, strict=True
-        )
-    ]
+    factors = (weights.exponents[:, None] * centred_log_popularity(learned, task)).exp()
+    n_blocks, embeddings, block_weights = len(learned.blocks), [], []
+    for block, factor, column in zip(
+        learned.blocks.values(), factors[:n_blocks], weights.blocks.T, strict=True
+    ):
+        # A mean square norm of 1 in every block suits the quantised indices.
+        size = float((block.item_embeddings.norm(dim=1) * factor).square().mean().sqrt()) or 1.0
+        embeddings.append(block.item_embeddings * (factor / size)[:, None])
+        block_weights.append(by_knot(column * size))
     with_no_history = {fallback: FALLBACK_WEIGHT, "new": -FALLBACK_WEIGHT}
     popularity = {
         name: by_knot(column + TIE_BREAK * (name == fallback), with_no_history.get(name, 0.0))
-        for name, column in zip(parts.popularity, weights.popularity.T, strict=True)
+        for name, column in zip(learned.popularity, weights.popularity.T, strict=True)
     }
-    return Blend(
-        blocks=blocks,
+    terms, first = {}, 0
+    for (name, term), column, tried in zip(
+        learned.terms.items(), weights.terms.T, weights.tried.tolist(), strict=True
+    ):
+        own, first = slice(first, first + len(term.tables)), first + len(term.tables)
+        if not column.any():
+            continue
+        if term.merge is None:
+            arrays, column = term.tables[0], column * weights.tables[own]
+        else:
+            table_factors = weights.tables[own, None] * factors[n_blocks:][own]
+            arrays = term.merge(term.tables, table_factors.cpu().numpy())
+        terms[name] = TermWeights(weights=by_knot(column), tried=tried), arrays
+    return _scorer(learned, task, embeddings, block_weights, popularity, terms)
+
+
+def unweighed_scorer(learned: Learned, task: Task) -> Scorer:
+    """A score with every block as it was fitted and at weight 1, and with no terms."""
+    embeddings, ones = (
+        [b.item_embeddings for b in learned.blocks.values()],
+        [1.0] * len(LENGTH_KNOTS),
+    )
+    popularity = dict.fromkeys(learned.popularity, ones)
+    return _scorer(learned, task, embeddings, [ones] * len(embeddings), popularity, {})
+
+
+def _scorer(
+    learned: Learned,
+    task: Task,
+    embeddings: Sequence[Tensor],
+    block_weights: Sequence[list[float]],
+    popularity: dict[str, list[float]],
+    terms: dict[str, tuple[TermWeights, Any]],
+) -> Scorer:
+    blocks, n_items = list(learned.blocks.values()), task.inventory.n_items
+    blend = Blend(
+        blocks=[
+            Block(
+                name=name,
+                kind="history" if block.users is None else "transductive",
+                width=block.item_embeddings.shape[1],
+                weights=weights,
+            )
+            for (name, block), weights in zip(learned.blocks.items(), block_weights, strict=True)
+        ],
         popularity=popularity,
-        neighbours=by_knot(weights.neighbours[:, 0]) if _has_neighbours(parts, weights) else None,
-        dislike_strength=choices.settings.blend.dislike_strength,
-        fade=choices.fade,
-        repeats=repeats,
+        terms={name: weights for name, (weights, _) in terms.items()},
+        dislike_strength=task.dislike_strength,
+        fade=task.fade,
+        repeats=task.repeats,
     )
-
-
-def served_vectors(parts: Parts, weights: Weights) -> ItemVectors:
-    """Each block's keys are scaled to a mean square norm of 1, which suits quantised indices."""
-    blocks, n_items = list(parts.blocks.values()), len(parts.renown)
-    tilts, sizes = weights.item_factors(parts.renown), _key_sizes(parts, weights)
-    keys = [
-        b.item_embeddings * (tilt / size)[:, None]
-        for b, tilt, size in zip(blocks, tilts, sizes, strict=False)
-    ]
-    items = [torch.zeros(n_items, 0, dtype=torch.int32, device=tilts.device)]
-    scores = [tilts.new_zeros(n_items, 0)]
-    if _has_neighbours(parts, weights):
-        tables = zip(parts.neighbours.values(), weights.tables, tilts[len(blocks) :], strict=True)
-        for table, weight, tilt in tables:
-            items.append(table.items)
-            scores.append(table.scores * weight * tilt[table.items])
-    tried_scales = [
-        scales.expand(n_items) for scales in (*(b.tried_scales for b in blocks), weights.tried)
-    ]
-    stored_users = None
-    if n_users := max((len(b.users) for b in blocks if b.users is not None), default=0):
-        stored_users = _joined(
-            [
-                b.item_embeddings.new_zeros(n_users, b.item_embeddings.shape[1])
-                if b.users is None
-                else b.users
-                for b in blocks
-            ]
-        )
-    return ItemVectors(
-        _joined([*keys, *parts.popularity.values()]),
-        _joined([block.history for block in blocks]),
-        _joined(tried_scales),
-        _joined(items),
-        _joined(scores),
-        stored_users,
+    vectors = ItemVectors(
+        _joined([*embeddings, *learned.popularity.values()], n_items),
+        _joined([block.history for block in blocks], n_items),
+        _joined([block.tried_scales.expand(n_items) for block in blocks], n_items),
     )
+    n_likes = task.feedback.likes.edges.columns.bincount(minlength=n_items).cpu().numpy()
+    arrays = {name: own for name, (_, own) in terms.items()}
+    arrays["popularity"] = TypicalItem.of(vectors.item_embeddings[:, blend.blocks_width :], n_likes)
+    if any(block.users is not None for block in blocks):
+        users = np.zeros((task.inventory.n_users, blend.blocks_width), np.float32)
+        for block, columns in zip(blocks, blend.columns, strict=True):
+            if block.users is not None:
+                users[:, columns] = block.users.cpu().numpy()
+        arrays["transductive"] = UserEmbeddings(users)
+    return Scorer(blend, vectors, arrays)
 
 
 def fact_regression(ridge: FactRidge, vectors: ItemVectors) -> FactRegression:
+    """The regression from facts to `vectors` that serving uses for items added after training."""
     means, coefficients = [], []
     for table in (vectors.item_embeddings, vectors.history):
         mean, dual = ridge.fit(torch.as_tensor(table, device=ridge.norms.device))
@@ -101,23 +150,13 @@ def fact_regression(ridge: FactRidge, vectors: ItemVectors) -> FactRegression:
     return FactRegression(
         np.concatenate(means),
         # With no fact that two items share, every new item is the mean item.
-        _joined(coefficients)[: None if ridge.has_shared_facts else 0],
+        _joined(coefficients, len(ridge.norms))[: None if ridge.has_shared_facts else 0],
         ridge.specificity.cpu().numpy(),
         vectors.tried_scales.mean(axis=0),
     )
 
 
-def _key_sizes(parts: Parts, weights: Weights) -> list[float]:
-    tilts = zip(parts.blocks.values(), weights.item_factors(parts.renown), strict=False)
-    return [
-        float((b.item_embeddings.norm(dim=1) * tilt).square().mean().sqrt()) or 1.0
-        for b, tilt in tilts
-    ]
-
-
-def _has_neighbours(parts: Parts, weights: Weights) -> bool:
-    return bool(parts.neighbours) and bool(weights.neighbours.any())
-
-
-def _joined(columns: list[Tensor]) -> NDArray[Any]:
+def _joined(columns: list[Tensor], n_rows: int) -> NDArray[Any]:
+    if not columns:
+        return np.zeros((n_rows, 0), np.float32)
     return torch.column_stack(columns).detach().cpu().numpy()

@@ -1,12 +1,13 @@
 """Fitting click probabilities on validation; see `whyrec.lists.click`."""
 
 from itertools import islice
+from typing import cast
 
 import numpy as np
 
 from whyrec.arrays import Flags, Floats
 from whyrec.history import History
-from whyrec.lists.click import Calibration, click_features, sigmoid
+from whyrec.lists.click import Calibration, RippleModel, click_features, sigmoid
 from whyrec.training.evaluation.clicks import labelled_items
 from whyrec.training.fitting.fitted import Fitted
 
@@ -14,9 +15,14 @@ MOST_USERS = 4000
 RIDGE = 1.0
 
 
+def ripples_of(fitted: Fitted) -> RippleModel | None:
+    """The arrays with which the click model attends from a candidate, if a network gave them."""
+    return cast("RippleModel | None", fitted.learned.arrays.get("ripples"))
+
+
 def calibrate(fitted: Fitted, sampled: bool) -> Calibration:
-    """`sampled`: negative rows were drawn at random."""
-    scorer, ripples, valid = fitted.scorer, fitted.learned.ripples, fitted.task.valid
+    """The click model's weights. `sampled` says that negative rows were drawn at random."""
+    scorer, ripples, valid = fitted.scorer, ripples_of(fitted), fitted.task.valid
     features, labels = [], []
     users = labelled_items(valid, scorer.n_items) if valid else ()
     for history, items, liked in islice(users, MOST_USERS):
@@ -27,8 +33,9 @@ def calibrate(fitted: Fitted, sampled: bool) -> Calibration:
         # With nothing to calibrate on, probabilities follow the blocks' scores.
         weights[2 : 2 + len(scorer.blend.blocks)] = 0.2
         return Calibration(weights, np.array(True))
-    # Trained on clicks, ripple attention gives the probability by itself, as published.
-    is_alone = ripples is not None and fitted.choices.settings.ripple.objective == "click"
+    # A network that was trained on clicks gives the probability by itself, as published.
+    settings = fitted.settings
+    is_alone = any(getattr(settings, name).objective == "click" for name in settings.models)
     used = slice(2 if is_alone else None)
     weights[used] = _logistic(np.concatenate(features)[:, used], np.concatenate(labels))
     return Calibration(weights, np.array(sampled or valid.targets.is_like.all()))

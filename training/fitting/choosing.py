@@ -1,27 +1,28 @@
 """Filling in, on validation, the settings that the user left open."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
 from whyrec.score.blend import Fade
-from whyrec.training.closed_form.popularity import list_quality, recent_counts
-from whyrec.training.closed_form.spectrum import choose_spectrum, factorise, spectrum_block
 from whyrec.training.coordinate_search import coordinate_search
 from whyrec.training.learning.loop import seed_torch
 from whyrec.training.learning.trainer import Trainer
 from whyrec.training.model_settings import ModelSettings, SIGformerSettings
-from whyrec.training.settings import Settings
+from whyrec.training.parts.spectrum import choose_spectrum, factorise, spectrum_block
+from whyrec.training.progress import say
+from whyrec.training.settings import Settings, SpectrumSettings
 from whyrec.training.tensors.task import Task
 
 DAY = 86_400
 HISTORY_HALF_LIVES = [120, 1800, DAY / 4, 3 * DAY, 30 * DAY, 180 * DAY, 1000 * DAY]
 FADE_FLOORS = [0.1, 0.25]
 LEAST_FADE_GAIN = 1.005
-POPULARITY_HALF_LIVES = [DAY / 4, DAY, 3 * DAY, 10 * DAY, 30 * DAY, 120 * DAY, 500 * DAY]
+DISLIKE_STRENGTHS = [0.02, 0.05, 0.12, 0.3]
+LEAST_DISLIKE_GAIN = 1.01
 TEMPERATURES = [0.06, 0.08, 0.11, 0.15, 0.2, 0.27]
 PILOT_SHARE = 1 / 3
 LEAST_STEP_EDGES = 80_000
@@ -31,34 +32,32 @@ MOST_EDGES_SEEN = 16_000_000
 Chosen = TypeVar("Chosen", bound=ModelSettings)
 
 
-@dataclass(frozen=True)
-class Choices:
-    settings: Settings
-    fade: Fade | None = None
-    popularity_half_life_seconds: float | None = None
+def choose(task: Task, settings: Settings, trainer: Trainer) -> tuple[Task, Settings]:
+    """The task with its fade and dislike strength set, and the settings with none left open.
 
-
-def choose(task: Task, settings: Settings, trainer: Trainer) -> Choices:
-    """The spectrum is cheap to fit, so it stands in for the trained models where it can: its best
-    rank sets their width, and its weight of negative edges sets theirs."""
+    The spectrum is cheap to fit, so it stands in for the networks where it can: its best rank sets
+    their width, and its weight of negative edges sets theirs.
+    """
+    task = replace(task, dislike_strength=settings.blend.dislike_strength)
+    say("Choosing settings on validation." if task.validation else "Using default settings.")
+    if "dislike_strength" not in settings.blend.model_fields_set:
+        task = _with_dislike_strength(task, settings.spectrum, trainer.seed)
     spectrum, sample = settings.spectrum, task.thinned(MOST_SEARCHED_ROWS)
-    if any(getattr(settings, name).objective == "softmax" for name in settings.models):
+    models: dict[str, ModelSettings] = {name: getattr(settings, name) for name in settings.models}
+    if spectrum.enabled or any(model.objective == "softmax" for model in models.values()):
         spectrum = choose_spectrum(sample, spectrum)
     shared: dict[str, float] = {
         "dimension": 128 if spectrum.rank > 256 else 64,
         "beta": max(spectrum.negative_weight, 0) / 4,
     }
-    models: dict[str, ModelSettings] = {name: getattr(settings, name) for name in settings.models}
     if any(m.objective == "softmax" and m.temperature is None for m in models.values()):
         shared["temperature"] = _choose_temperature(sample, shared["beta"], trainer)
     models = {name: filled(model, shared, task) for name, model in models.items()}
-    choices = Choices(settings.model_copy(update={**models, "spectrum": spectrum}))
-    has_times = not np.isnan(task.rows.times).all()
-    return (
-        _choose_fading(sample, choices, trainer.seed)
-        if settings.blend.time and has_times
-        else choices
-    )
+    has_times = settings.blend.time and not np.isnan(task.rows.times).all()
+    if has_times and (fade := _choose_fade(sample, spectrum, trainer.seed)):
+        task = replace(task, fade=fade)
+    blend = settings.blend.model_copy(update={"dislike_strength": task.dislike_strength})
+    return task, settings.model_copy(update={**models, "spectrum": spectrum, "blend": blend})
 
 
 def filled(model: Chosen, values: Mapping[str, float], task: Task) -> Chosen:
@@ -100,22 +99,45 @@ def _choose_temperature(task: Task, beta: float, trainer: Trainer) -> float:
         spectral_encoding=False,
     )
 
-    def judge(values: dict[str, float]) -> float:
+    def evaluate(values: dict[str, float]) -> float:
         return trainer.train("sigformer", filled(pilot, values, task), task).curve.quality[-1]
 
-    return coordinate_search(start, {"temperature": TEMPERATURES}, judge)["temperature"]
+    return coordinate_search(start, {"temperature": TEMPERATURES}, evaluate)["temperature"]
 
 
-def _choose_fading(task: Task, choices: Choices, seed: int) -> Choices:
+def _with_dislike_strength(task: Task, spectrum: SpectrumSettings, seed: int) -> Task:
+    """Dislikes add up, so where users give many, each must push less. A dislike always pushes."""
+    if not task.validation or not task.validation.history.is_dislike.any():
+        return task
+    sample = task.thinned(MOST_SEARCHED_ROWS)
+    if sample.validation is None or not (users := sample.validation.for_search()):
+        return task
+    seed_torch(seed)
+    block = spectrum_block(factorise(sample, spectrum), spectrum)
+
+    def evaluate(strength: float) -> float:
+        history = replace(users.history, dislike_strength=strength)
+        return replace(users, history=history).evaluate(block)
+
+    return replace(task, dislike_strength=best_dislike_strength(task.dislike_strength, evaluate))
+
+
+def best_dislike_strength(start: float, evaluate: Callable[[float], float]) -> float:
+    """The strength of a dislike that `evaluate` rates clearly higher than `start`, or `start`."""
+    return coordinate_search(
+        {"strength": start},
+        {"strength": DISLIKE_STRENGTHS},
+        lambda values: evaluate(values["strength"]),
+        least_gain=LEAST_DISLIKE_GAIN,
+    )["strength"]
+
+
+def _choose_fade(task: Task, spectrum: SpectrumSettings, seed: int) -> Fade | None:
+    """How old feedback should lose weight, or None if it is as good to keep it whole."""
     if task.validation is None or not (users := task.validation.for_search()):
-        return choices
-    half_life = max(
-        POPULARITY_HALF_LIVES, key=lambda seconds: list_quality(recent_counts(task, seconds), users)
-    )
-    spectrum = choices.settings.spectrum
+        return None
     seed_torch(seed)
     block = spectrum_block(factorise(task, spectrum), spectrum)
     fades = [Fade(half_life_seconds=s, floor=f) for s in HISTORY_HALF_LIVES for f in FADE_FLOORS]
     unfaded, *faded = (each.evaluate(block) for each in task.under_fades(users, [None, *fades]))
-    is_better = max(faded) > LEAST_FADE_GAIN * unfaded
-    return Choices(choices.settings, fades[np.argmax(faded)] if is_better else None, half_life)
+    return fades[np.argmax(faded)] if max(faded) > LEAST_FADE_GAIN * unfaded else None

@@ -1,141 +1,103 @@
-"""From a split to a servable model: choose, train, blend, calibrate; and again on every row."""
+"""From a task to a score that can be served: choose the settings, fit the parts, weigh them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import torch
-
-from whyrec.feedback import Kind
-from whyrec.lists.click import RippleModel
 from whyrec.score.scoring import Scorer
-from whyrec.storage.graph import FactGraph
 from whyrec.training.closed_form.fact_regression import FactRidge
-from whyrec.training.closed_form.neighbours import neighbour_tables
-from whyrec.training.closed_form.popularity import choose_fallback, popularity_columns
-from whyrec.training.closed_form.spectrum import factorise, spectrum_block
-from whyrec.training.coordinate_search import coordinate_search
 from whyrec.training.evaluation.users import EvaluationUsers
-from whyrec.training.fitting.assembly import fact_regression, served_blend, served_vectors
-from whyrec.training.fitting.blending import Parts, Weights, choose_weights
-from whyrec.training.fitting.choosing import Choices, choose
-from whyrec.training.learning.loop import Curve, seed_torch
+from whyrec.training.fitting.assembly import Weights, fact_regression, weighed_scorer
+from whyrec.training.fitting.blending import choose_weights
+from whyrec.training.fitting.choosing import best_dislike_strength, choose
+from whyrec.training.fitting.components import Components
 from whyrec.training.learning.trainer import Trainer
-from whyrec.training.models.kgat import KGAT
-from whyrec.training.models.ripple import Ripple
+from whyrec.training.parts.base import FitContext, Learned
+from whyrec.training.parts.popularity import choose_fallback
+from whyrec.training.parts.registry import fit_parts
 from whyrec.training.progress import say
 from whyrec.training.settings import Settings
-from whyrec.training.tensors.blocks import BlockVectors
 from whyrec.training.tensors.task import Task
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
-DISLIKE_STRENGTHS = [0.02, 0.05, 0.12, 0.3]
-
-
-@dataclass(frozen=True)
-class Learned:
-    """What the models learned from one task, before it is weighed."""
-
-    parts: Parts
-    graph: FactGraph
-    ripples: RippleModel | None
-    ridge: FactRidge
-    curves: dict[str, Curve]
+DISLIKE_USERS = 1000
 
 
 @dataclass(frozen=True)
 class Fitted:
+    """The parts that were learned from a task, and their weights."""
+
     task: Task
-    choices: Choices
+    settings: Settings
+    """With every open setting chosen."""
     learned: Learned
     weights: Weights
     fallback: str
+    """The popularity column that orders the list of a user with no history."""
 
     @cached_property
     def scorer(self) -> Scorer:
-        parts, weights = self.learned.parts, self.weights
-        blend = served_blend(parts, weights, self.choices, self.fallback, self.task.repeats)
-        return Scorer(blend, served_vectors(parts, weights))
+        """The score as it is served."""
+        return weighed_scorer(self.learned, self.task, self.weights, self.fallback)
 
     def served_parts(self) -> "dict[str, DataclassInstance]":
         """The arrays that a bundle stores for this model, by the name of their files."""
-        vectors, learned = self.scorer.vectors, self.learned
-        parts: dict[str, DataclassInstance] = {
-            "vectors": vectors,
-            "fact_regression": fact_regression(learned.ridge, vectors),
-        }
-        return parts if learned.ripples is None else {**parts, "ripples": learned.ripples}
+        vectors = self.scorer.vectors
+        regression = fact_regression(_ridge(self.task), vectors)
+        own = {"vectors": vectors, "fact_regression": regression, **self.scorer.arrays}
+        return own | self.learned.arrays
 
 
 def fit_task(task: Task, settings: Settings, trainer: Trainer) -> Fitted:
-    say("Choosing settings on validation." if task.validation else "Using default settings.")
-    choices = choose(task, settings, trainer)
-    if choices.fade is not None:
-        task = replace(task, fade=choices.fade)
-    learned = _learn(task, choices, trainer, {})
+    """Choose the open settings on validation, fit every part, and weigh the parts."""
+    is_strength_open = "dislike_strength" not in settings.blend.model_fields_set
+    task, settings = choose(task, settings, trainer)
+    learned = fit_parts(FitContext(task, settings, trainer, _ridge(task), Learned(), None))
     say("Blending.")
-    weights = choose_weights(learned.parts, task, settings.blend)
-    fallback = choose_fallback(learned.parts.popularity, task.validation)
-    return _with_dislike_strength(Fitted(task, choices, learned, weights, fallback))
+    weights = choose_weights(Components(learned, task), settings.blend)
+    fallback = choose_fallback(learned.popularity, task.validation)
+    fitted = Fitted(task, settings, learned, weights, fallback)
+    return _with_dislikes_checked(fitted) if is_strength_open else fitted
 
 
 def refit(fitted: Fitted, task: Task, trainer: Trainer) -> Fitted:
     """Learn from other rows with the same settings, epochs and weights."""
-    epochs = {name: curve.best_epoch for name, curve in fitted.learned.curves.items()}
-    return replace(fitted, task=task, learned=_learn(task, fitted.choices, trainer, epochs))
+    context = FitContext(task, fitted.settings, trainer, _ridge(task), Learned(), fitted.learned)
+    return replace(fitted, task=task, learned=fit_parts(context))
 
 
-def _with_dislike_strength(fitted: Fitted) -> Fitted:
-    """Dislikes add up, so where users give many, each must push less. It always pushes."""
-    settings, valid, inventory = fitted.choices.settings, fitted.task.valid, fitted.task.inventory
-    if "dislike_strength" in settings.blend.model_fields_set or not fitted.task.validation:
+def with_parts(fitted: Fitted, names: Collection[str]) -> Fitted:
+    """The model with only popularity and the named blocks and terms, weighed again."""
+    learned = fitted.learned.only(names)
+    weights = choose_weights(Components(learned, fitted.task), fitted.settings.blend)
+    return replace(fitted, learned=learned, weights=weights)
+
+
+def _with_dislikes_checked(fitted: Fitted) -> Fitted:
+    """The strength of a dislike was chosen on the spectrum. Check it on the whole served score."""
+    task, known = fitted.task, fitted.task.inventory
+    if task.valid is None or not task.validation or not task.validation.history.is_dislike.any():
         return fitted
-    if valid is None or not (valid.history.kinds == Kind.DISLIKE.value).any():
+    users, scorer = EvaluationUsers.of(task.valid, known.n_users, known.hidden), fitted.scorer
+
+    def evaluate(strength: float) -> float:
+        blend = scorer.blend.model_copy(update={"dislike_strength": strength})
+        outcome = users.first(DISLIKE_USERS).evaluate(Scorer(blend, scorer.vectors, scorer.arrays))
+        return sum(outcome.headline().values())
+
+    if (
+        strength := best_dislike_strength(task.dislike_strength, evaluate)
+    ) == task.dislike_strength:
         return fitted
-    panel, scorer = (
-        EvaluationUsers.of(valid, inventory.n_users, inventory.hidden).first(1000),
-        fitted.scorer,
-    )
-
-    def judge(values: dict[str, float]) -> float:
-        trial = Scorer(scorer.blend.model_copy(update=values), scorer.vectors)
-        return sum(panel.evaluate(trial).headline().values())
-
-    start = {"dislike_strength": settings.blend.dislike_strength}
-    best = coordinate_search(start, {"dislike_strength": DISLIKE_STRENGTHS}, judge, least_gain=1.01)
-    settings = settings.model_copy(update={"blend": settings.blend.model_copy(update=best)})
-    return replace(fitted, choices=replace(fitted.choices, settings=settings))
+    task = replace(task, dislike_strength=strength)
+    blend = fitted.settings.blend.model_copy(update={"dislike_strength": strength})
+    settings = fitted.settings.model_copy(update={"blend": blend})
+    weights = choose_weights(Components(fitted.learned, task), blend)
+    return replace(fitted, task=task, settings=settings, weights=weights)
 
 
-def _learn(task: Task, choices: Choices, trainer: Trainer, epochs: dict[str, int]) -> Learned:
-    settings, graph, ripples = choices.settings, task.inventory.graph, None
-    blocks, curves = {}, {}
-    for name in settings.models:
-        trained = trainer.train(name, getattr(settings, name), task, epochs.get(name))
-        blocks[str(name)], curves[str(name)] = trained.model.block(task.feedback), trained.curve
-        if isinstance(trained.model, KGAT):
-            graph = trained.model.attend(graph)
-        if isinstance(trained.model, Ripple):
-            ripples = trained.model.servable(task.feedback)
-        curve = trained.curve
-        say(f"Trained {name}: kept epoch {curve.best_epoch}, {curve.step_seconds:.1f} s in steps.")
-    seed_torch(trainer.seed)
-    if settings.has_spectrum:
-        factors = factorise(task, settings.spectrum)
-        blocks["spectrum"] = spectrum_block(factors, settings.spectrum)
-    ridge = FactRidge(graph, task.is_cold)
-    blocks = {name: _with_cold_items(block, ridge) for name, block in blocks.items()}
-    popularity = popularity_columns(task, ridge, choices.popularity_half_life_seconds)
-    likes = popularity["likes"]
-    renown = likes - likes[task.feedback.likes.edges.columns].mean()
-    parts = Parts(blocks, neighbour_tables(task, settings.blend.neighbours), popularity, renown)
-    return Learned(parts, graph, ripples, ridge, curves)
-
-
-def _with_cold_items(block: BlockVectors, ridge: FactRidge) -> BlockVectors:
-    if block.users is not None:
-        return block
-    keys, history = ridge.fill(torch.cat([block.item_embeddings, block.history], 1)).chunk(2, 1)
-    return replace(block, item_embeddings=keys.contiguous(), history=history.contiguous())
+def _ridge(task: Task) -> FactRidge:
+    return FactRidge(task.inventory.graph, task.is_cold)

@@ -1,4 +1,4 @@
-"""Judging a fitted model on its holdouts, for the manifest and the report."""
+"""Evaluating a fitted model on its holdouts, for the manifest and the report."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from whyrec.training.evaluation.users import (
     Outcome,
     users_within,
 )
+from whyrec.training.fitting.calibration import ripples_of
 from whyrec.training.fitting.fitted import Fitted
 from whyrec.training.report.alone import parts_alone
 from whyrec.training.report.figures import FIGURES, Blocks, Clicks, Figures, TrainingCurve
@@ -34,7 +35,7 @@ MOST_SIDE_USERS = 3000
 class Trial:
     """The served lists and the popular ones, for the users of one holdout."""
 
-    panel: EvaluationUsers
+    users: EvaluationUsers
     n_eligible: int
     ours: Outcome
     popular: Outcome
@@ -74,7 +75,7 @@ class Assessment:
             return Figures(model=manifest.version, notes=self.notes, curves=curves)
         name, trial = list(self.trials.items())[-1]
         meter = self.meter(manifest)
-        n_side = min(max(len(trial.panel) // 4, LEAST_SAMPLE), MOST_SIDE_USERS)
+        n_side = min(max(len(trial.users) // 4, LEAST_SAMPLE), MOST_SIDE_USERS)
         return Figures(
             model=manifest.version,
             notes=self.notes,
@@ -85,16 +86,16 @@ class Assessment:
         )
 
     def _blocks(self, trial: Trial, meter: Meter, n_users: int) -> Blocks:
-        panel = trial.panel.first(min(n_users, users_within(SAMPLE_WORK / 4, self.fitted.scorer)))
-        outcomes = {"blend": trial.ours[: len(panel)]}
-        outcomes |= {name: panel.evaluate(scorer) for name, scorer in parts_alone(self.fitted)}
-        outcomes["popularity"] = trial.popular[: len(panel)]
+        users = trial.users.first(min(n_users, users_within(SAMPLE_WORK / 4, self.fitted.scorer)))
+        outcomes = {"blend": trial.ours[: len(users)]}
+        outcomes |= {name: users.evaluate(scorer) for name, scorer in parts_alone(self.fitted)}
+        outcomes["popularity"] = trial.popular[: len(users)]
         rankers = {name: meter.quality(outcome) for name, outcome in outcomes.items()}
-        return Blocks(n_users=len(panel), rankers=rankers)
+        return Blocks(n_users=len(users), rankers=rankers)
 
     def _clicks(self, holdout: Holdout, n_users: int) -> Clicks | None:
         calibration = self.calibration
-        scorer, ripples = self.fitted.scorer, self.fitted.learned.ripples
+        scorer, ripples = self.fitted.scorer, ripples_of(self.fitted)
 
         def predict(history: History, items: Ints) -> Floats:
             return sigmoid(click_features(scorer, ripples, history, items) @ calibration.weights)
@@ -110,7 +111,7 @@ class Assessment:
 
 
 def assess(fitted: Fitted, split: Split, notes: list[str], calibration: Calibration) -> Assessment:
-    """Judge a model that has not learned from the split's holdouts."""
+    """Evaluate a model that has not learned from the split's holdouts."""
     task, scorer = fitted.task, fitted.scorer
     n_test_users = min(users_within(SAMPLE_WORK, scorer), MOST_TEST_USERS)
     trials: dict[Literal["valid", "test"], Trial] = {}
@@ -121,9 +122,9 @@ def assess(fitted: Fitted, split: Split, notes: list[str], calibration: Calibrat
         everyone = EvaluationUsers.of(holdout, task.inventory.n_users, task.inventory.hidden)
         is_file = name == "test" and len(holdout.history) == len(split.refit or split.train)
         is_whole = is_file and len(everyone) <= users_within(TEST_FILE_WORK, scorer)
-        panel = everyone if is_whole else everyone.first(n_users)
-        popular = panel.evaluate_popularity(task.rows, task.repeats)
-        trials[name] = Trial(panel, len(everyone), panel.evaluate(scorer), popular)
+        users = everyone if is_whole else everyone.first(n_users)
+        popular = users.evaluate_popularity(task.rows, task.repeats)
+        trials[name] = Trial(users, len(everyone), users.evaluate(scorer), popular)
 
     run("valid", split.valid, min(users_within(SAMPLE_WORK / 4, scorer), MOST_SIDE_USERS))
     run("test", split.test, n_test_users)

@@ -70,8 +70,7 @@ def _curve_charts(curve: TrainingCurve) -> list[Chart]:
 
 def _weights(blend: Blend) -> dict[str, list[float]]:
     rows = {f"{wording.part_name(b.name)}, {b.width} wide": b.weights for b in blend.blocks}
-    if blend.neighbours is not None:
-        rows[wording.part_name("co-liked")] = blend.neighbours
+    rows |= {wording.part_name(name): term.weights for name, term in blend.terms.items()}
     # With no history, only popularity scores.
     rows = {name: [0.0, *weights[1:]] for name, weights in rows.items()}
     return rows | {f"Popularity: {name}": weights for name, weights in blend.popularity.items()}

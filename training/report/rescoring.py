@@ -1,4 +1,4 @@
-"""Judging a published bundle: on a test file, or by the figures stored before its refit."""
+"""Evaluating a published bundle: on a test file, or by the figures stored before its refit."""
 
 from dataclasses import dataclass, fields, replace
 from functools import partial
@@ -86,15 +86,15 @@ def ranking_figures(match: Match) -> Figures:
         if stored.ranking is None:
             raise DataError(
                 "The data was too small to hold any out, so the model has learned from every row "
-                "and there is nothing to judge it by. Add a test file, or more data."
+                "and there is nothing to evaluate it on. Add a test file, or more data."
             )
         return stored.model_copy(update={"notes": [STORED, *match.notes]})
     if not match.test.is_like.any():
         raise DataError(" ".join(["The test file has no like to find.", *match.notes]))
-    panel = EvaluationUsers.of(Holdout(match.learned, match.test), len(bundle.users), bundle.hidden)
-    popular = panel.evaluate_popularity(match.learned, bundle.manifest.blend.repeats)
+    users = EvaluationUsers.of(Holdout(match.learned, match.test), len(bundle.users), bundle.hidden)
+    popular = users.evaluate_popularity(match.learned, bundle.manifest.blend.repeats)
     meter = Meter(bundle.items.ids, bundle.titles, bundle.hidden, match.sampled_negatives)
-    ranking = meter.ranking("test", panel.evaluate(bundle.scorer), popular, len(panel))
+    ranking = meter.ranking("test", users.evaluate(bundle.scorer), popular, len(users))
     # Equal figures for the popular list show that this is the test file that training saw.
     is_same = stored.ranking is not None and stored.ranking.popularity == ranking.popularity
     notes = [SCORED, *match.notes]

@@ -8,7 +8,9 @@ PART_NAMES = {
     "ripple": "Ripple attention",
     "sigformer": "SIGformer",
     "spectrum": "Spectrum",
-    "co-liked": "Co-liked items",
+    "neighbours": "Neighbours",
+    "co-liked": "Neighbours",  # its name in the figures of 0.2.0
+    "paths": "Paths",
     "blend": "The blend",
     "popularity": "Popularity",
 }

@@ -1,4 +1,4 @@
-"""What one fit learns from and is judged by, on the training device."""
+"""What one fit learns from and is evaluated on, on the training device."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -29,9 +29,11 @@ class Task:
     repeats: bool
     device: torch.device
     fade: Fade | None = None
+    dislike_strength: float = 0.0
 
     @classmethod
     def of(cls, dataset: Dataset, split: Split, device: torch.device) -> Self:
+        """The task of learning from a split's training rows."""
         return cls(dataset.inventory, split.train, split.valid, dataset.repeats, device)
 
     def thinned(self, n_rows: int) -> Self:
@@ -48,15 +50,20 @@ class Task:
 
     @cached_property
     def feedback(self) -> Feedback:
-        return Feedback.of(self.rows, self.inventory.n_users, self.inventory.n_items, self.device)
+        """The rows to learn from."""
+        shape = self.inventory.n_users, self.inventory.n_items
+        return Feedback.of(self.rows, *shape, self.device, dislike_strength=self.dislike_strength)
 
     @cached_property
     def validation(self) -> Validation | None:
+        """The users to choose settings on, or None if no like was held out."""
         if self.valid is None or not self.valid.targets.is_like.any():
             return None
         hidden = torch.as_tensor(self.inventory.hidden, device=self.device)
         weights = _served_weights(self.valid.history, self.fade)
-        return Validation.of(self.valid, self.inventory.n_users, hidden, self.repeats, weights)
+        users = Validation.of(self.valid, self.inventory.n_users, hidden, self.repeats, weights)
+        history = replace(users.history, dislike_strength=self.dislike_strength)
+        return replace(users, history=history)
 
     def under_fades(self, users: Validation, fades: Iterable[Fade | None]) -> Iterator[Validation]:
         """These users of `validation`, with their histories weighted by each fade in turn."""
@@ -82,12 +89,12 @@ class Task:
 
     @cached_property
     def is_cold(self) -> Tensor:
-        """`[n_items]`, true for an item with no feedback."""
-        return self.feedback.item_counts == 0
+        """`[n_items]`, true for an item that nobody liked or tried."""
+        return self.feedback.without_dislikes.item_counts == 0
 
 
 def _served_weights(rows: Interactions, fade: Fade | None) -> Floats:
-    """`Scorer.weights` for all users at once, and zero for a dislike, which adds to no taste."""
+    """`Scorer.weights` for all users at once, and zero for a dislike, which only pushes."""
     weights: Floats = rows.strengths * (rows.kinds != Kind.DISLIKE.value)
     if fade is None:
         return weights

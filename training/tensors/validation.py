@@ -1,4 +1,4 @@
-"""Judging blocks on held-out likes, on the training device, while settings are being chosen."""
+"""Evaluating blocks on held-out likes, on the training device, while settings are being chosen."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -38,6 +38,7 @@ class Validation:
         repeats: bool,
         weights: Floats | None = None,
     ) -> Self:
+        """The users of a holdout. `weights` replaces the strengths of its history rows."""
         shape = (n_users, len(excluded), excluded.device)
         targets = Feedback.of(holdout.targets[holdout.targets.is_like], *shape)
         users = targets.edges.filled_rows
@@ -49,6 +50,7 @@ class Validation:
         return len(self.history.users)
 
     def of_rows(self, rows: Tensor) -> Self:
+        """Only these users, in this order."""
         return replace(self, history=self.history.of_rows(rows), targets=self.targets.of_rows(rows))
 
     def with_history(self, n_users: int) -> Self:
@@ -60,20 +62,21 @@ class Validation:
         return self.with_history(min(max(10**8 // len(self.excluded), 1000), 4000))
 
     def chunks(self) -> Iterator[slice]:
+        """Runs of users whose scores for every item fit in memory together."""
         size = max(SCORES_PER_CHUNK[self.excluded.device.type] // len(self.excluded), 64)
         return (slice(start, min(start + size, len(self))) for start in range(0, len(self), size))
 
     def best_items(self, scores: Tensor, rows: slice, k: int) -> Tensor:
         """The top k of these rows' scores, which it overwrites; -1 where eligible items run out."""
-        if not self.repeats:
-            edges = self.history.edges
-            own = slice(int(edges.offsets[rows.start]), int(edges.offsets[rows.stop]))
-            scores[edges.rows[own] - rows.start, edges.columns[own]] = -torch.inf
+        edges = (self.history.dislikes if self.repeats else self.history).edges
+        own = slice(int(edges.offsets[rows.start]), int(edges.offsets[rows.stop]))
+        scores[edges.rows[own] - rows.start, edges.columns[own]] = -torch.inf
         scores[:, self._excluded_items] = -torch.inf
         values, items = _top_k(scores, min(k, scores.shape[1]))
         return items.masked_fill_(values == -torch.inf, -1)
 
     def hits(self, lists: Tensor) -> Tensor:
+        """Which places of `lists: [n_users, k]` hold a held-out like."""
         rows = torch.arange(len(self), device=lists.device)[:, None]
         return self.targets.edges.has(rows, lists) & (lists >= 0)
 

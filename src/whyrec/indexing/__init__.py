@@ -1,4 +1,4 @@
-"""The last step of training: a bundle's FAISS indices, shortlists and stored lists."""
+"""The last step of training: a bundle's FAISS indices, shortlists and precomputed lists."""
 
 from importlib.util import find_spec
 from pathlib import Path

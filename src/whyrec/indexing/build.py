@@ -8,16 +8,16 @@ import numpy as np
 from whyrec.arrays import Floats, Ints
 from whyrec.history import History
 from whyrec.indexing.compression import MIN_ROWS, IndexBuilder
-from whyrec.indexing.routes import at_random, choose_routes, share_found
-from whyrec.indexing.shortlists import build_shortlists
+from whyrec.indexing.plans import at_random, choose_plans, share_found
+from whyrec.indexing.shortlists import build_shortlists, term_shortlists
 from whyrec.items.catalogue import Catalogue
 from whyrec.lists.audience import audience_candidates, barred_users
 from whyrec.lists.diversity import POOL
 from whyrec.lists.options import ListOptions
 from whyrec.lists.ordering import Ordering, PartialRanking
 from whyrec.score.ranking import rank_exactly, top_k
-from whyrec.search.candidates import route_for, seekers_of
-from whyrec.search.report import DEEP_ROUTE, HEAD, ITEM_INDEX, REPORT, USER_INDEX, SearchReport
+from whyrec.search.candidates import plain_requests, plan_for
+from whyrec.search.report import DEEP_PLAN, HEAD, ITEM_INDEX, REPORT, USER_INDEX, SearchReport
 from whyrec.search.shortlists import TopItems
 from whyrec.storage.bundle import Bundle, write_part
 from whyrec.storage.manifest import write_manifest
@@ -27,11 +27,11 @@ BATCH = 512
 ITEM_CODES, USER_CODES, FINE_CODES = 64, 128, 256
 """The most codes in a row. The fine index is used once, to find the shortlists."""
 MANY_USERS = 100_000
-"""Above this many, stored lists are only as long as a search's head."""
+"""Above this many, precomputed lists are only as long as a search's head."""
 MAX_SCANNED = 5e12
 """Above this many users times items times width, a list that takes a scan is not stored."""
 N_AUDIENCES, AUDIENCE_RECALL = 64, 0.99
-AUDIENCE_LADDER = (25, 50, 100, 200, 400, 800, 1_600)
+AUDIENCE_COUNTS = (25, 50, 100, 200, 400, 800, 1_600)
 
 
 class Indexer:
@@ -46,8 +46,9 @@ class Indexer:
         self.n_users = len(self.bundle.histories)
 
     def run(self) -> None:
-        folder, keys = self.bundle.folder, self.scorer.vectors.item_embeddings
-        is_large = [self._is_large(count) for count in (len(keys), self.n_users)]
+        """Add the indices, shortlists and precomputed lists, and rewrite the manifest."""
+        folder, embeddings = self.bundle.folder, self.scorer.vectors.item_embeddings
+        is_large = [self._is_large(count) for count in (len(embeddings), self.n_users)]
         n_fitted = N_FITTED if any(is_large) else 1
         histories = [
             self.bundle.histories[u] for u in self._sample(self.n_users, n_fitted).tolist()
@@ -55,30 +56,32 @@ class Indexer:
         some_users = self._vectors(histories)
         # Drawn as often as they are met, since it is among such items that scores must be right.
         met = self.bundle.histories.items
-        some_keys = keys[self.rng.choice(met if len(met) else len(keys), n_fitted)]
+        some_items = embeddings[self.rng.choice(met if len(met) else len(embeddings), n_fitted)]
         queries = None
         if is_large[0]:
             unrelated = at_random(self.indices, histories[::2], self.rng)
             queries = np.vstack([some_users, self._vectors(unrelated)])
-            self.indices.item_index = self._item_index(some_keys, queries, FINE_CODES).index
+            self.indices.item_index = self._item_index(some_items, queries, FINE_CODES).index
             self.indices.shortlists = build_shortlists(self.indices, histories)
-        items = self._item_index(some_keys, queries, ITEM_CODES)
-        users = IndexBuilder(some_users, some_keys if is_large[1] else None, USER_CODES)
+        items = self._item_index(some_items, queries, ITEM_CODES)
+        users = IndexBuilder(some_users, some_items if is_large[1] else None, USER_CODES)
         self.indices.item_index, self.indices.user_index = items.index, users.index
         report = SearchReport(item_index=items.name, user_index=users.name)
+        if not is_large[0]:
+            self.indices.shortlists = term_shortlists(self.scorer)
+        write_part(folder, "shortlists", self.indices.shortlists)
         if is_large[0]:
-            write_part(folder, "shortlists", self.indices.shortlists)
-            report.routes, report.wide_route, deep = choose_routes(self.indices, self.rng)
-            (folder / DEEP_ROUTE).write_text(deep.model_dump_json(indent=2), "utf-8")
+            report.plans, report.wide_plan, deep = choose_plans(self.indices, self.rng)
+            (folder / DEEP_PLAN).write_text(deep.model_dump_json(indent=2), "utf-8")
 
-        audience_items = self._sample(len(keys), N_AUDIENCES)
-        stored, audience_scores = self._pass_over_users(report, users, audience_items)
+        audience_items = self._sample(len(embeddings), N_AUDIENCES)
+        precomputed, audience_scores = self._pass_over_users(report, users, audience_items)
         if is_large[0]:
-            report.stored_recall = self._stored_recall(stored)
+            report.precomputed_recall = self._precomputed_recall(precomputed)
         report.audience_candidates, report.audience_recall = self._audience_size(
             audience_items, audience_scores
         )
-        write_part(folder, "stored", stored)
+        write_part(folder, "stored", precomputed)
         faiss.write_index(items.index, str(folder / ITEM_INDEX))
         faiss.write_index(users.index, str(folder / USER_INDEX))
         (folder / REPORT).write_text(report.model_dump_json(indent=2), "utf-8")
@@ -89,12 +92,12 @@ class Indexer:
         return vectors.reshape(-1, self.scorer.blend.width)
 
     def _item_index(self, sample: Floats, queries: Floats | None, max_codes: int) -> IndexBuilder:
-        builder, keys = (
+        builder, embeddings = (
             IndexBuilder(sample, queries, max_codes),
             self.scorer.vectors.item_embeddings,
         )
-        for start in range(0, len(keys), 16 * BATCH):
-            builder.add(keys[start : start + 16 * BATCH])
+        for start in range(0, len(embeddings), 16 * BATCH):
+            builder.add(embeddings[start : start + 16 * BATCH])
         return builder
 
     def _is_large(self, n_rows: int) -> bool:
@@ -108,36 +111,36 @@ class Indexer:
     ) -> tuple[TopItems, Floats]:
         """Index every user, and return their lists and their scores for `audience_items`."""
         depth = HEAD if self.n_users > MANY_USERS else POOL
-        self.indices.report = _deepened(report, depth) if report.routes else None
+        self.indices.report = _deepened(report, depth) if report.plans else None
         ordering, options = Ordering(self.catalogue), ListOptions(k=depth)
         may_scan = (
             self.n_users * self.scorer.vectors.item_embeddings.size <= MAX_SCANNED
-            or not report.routes
+            or not report.plans
         )
         shape = (self.n_users, depth)
-        stored = TopItems(np.full(shape, -1, np.int32), np.zeros(shape, np.float32))
-        audience_keys = self.scorer.item_embeddings.take(audience_items)
+        precomputed = TopItems(np.full(shape, -1, np.int32), np.zeros(shape, np.float32))
+        audience_embeddings = self.scorer.item_embeddings.take(audience_items)
         audience_scores = np.zeros((self.n_users, len(audience_items)), np.float32)
         for start in range(0, self.n_users, BATCH):
             users = range(start, min(start + BATCH, self.n_users))
-            seekers = seekers_of(self.scorer, [self.bundle.histories[user] for user in users])
-            queries = [seeker.query for seeker in seekers]
+            requests = plain_requests(self.scorer, [self.bundle.histories[user] for user in users])
+            queries = [request.query for request in requests]
             index.add(vectors := np.stack([query.vector for query in queries]))
-            boosts = self.scorer.boosts(queries, [audience_items] * len(queries))
-            audience_scores[start : users.stop] = vectors @ audience_keys.T + boosts
-            wanted = [one for one in seekers if may_scan or route_for(self.indices, one.history, 0)]
-            lists = ordering.pages([PartialRanking(seeker, options) for seeker in wanted])
-            for seeker, best in zip(wanted, lists, strict=True):
-                cells = seeker.history.user_index, slice(len(best.items))
-                stored.items[cells], stored.scores[cells] = best
-        return stored, audience_scores
+            terms = self.scorer.term_scores(queries, [audience_items] * len(queries))
+            audience_scores[start : users.stop] = vectors @ audience_embeddings.T + terms
+            wanted = [one for one in requests if may_scan or plan_for(self.indices, one.history, 0)]
+            lists = ordering.pages([PartialRanking(request, options) for request in wanted])
+            for request, best in zip(wanted, lists, strict=True):
+                cells = request.history.user_index, slice(len(best.items))
+                precomputed.items[cells], precomputed.scores[cells] = best
+        return precomputed, audience_scores
 
-    def _stored_recall(self, stored: TopItems) -> float:
+    def _precomputed_recall(self, precomputed: TopItems) -> float:
         users = self._sample(self.n_users, 1_000)
-        users = users[stored.items[users, 0] >= 0]
+        users = users[precomputed.items[users, 0] >= 0]
         histories = (self.bundle.histories[user] for user in users.tolist())
         exact = rank_exactly(self.scorer, histories, 10, self.bundle.hidden)
-        return share_found([best for best, _ in exact], list(stored.items[users, :10]), 10)
+        return share_found([best for best, _ in exact], list(precomputed.items[users, :10]), 10)
 
     def _audience_size(self, items: Ints, scores: Floats) -> tuple[int, float]:
         """The fewest candidates that hold the exact top 10 users, or the most that we allow."""
@@ -146,7 +149,7 @@ class Indexer:
             top_k(np.where(is_barred, -np.inf, column), 10).items
             for is_barred, column in zip(barred.values(), scores.T, strict=True)
         ]
-        for count in AUDIENCE_LADDER:
+        for count in AUDIENCE_COUNTS:
             found = [
                 audience_candidates(self.indices, self.scorer, item, count, is_barred)
                 for item, is_barred in barred.items()
@@ -157,10 +160,10 @@ class Indexer:
 
 
 def _deepened(report: SearchReport, depth: int) -> SearchReport:
-    """The same routes, with more candidates for a longer head."""
+    """The same plans, with more candidates for a longer head."""
     deeper = report.model_copy(update={"head": depth}, deep=True)
-    for route in filter(None, [*deeper.routes, deeper.wide_route]):
-        route.n_shortlisted += 0 if route.is_scan else 3 * (depth - HEAD)
-        route.n_agreed += 3 * (depth - HEAD)
-        route.n_indexed = route.n_indexed and max(route.n_indexed, depth)
+    for plan in filter(None, [*deeper.plans, deeper.wide_plan]):
+        plan.n_shortlisted += 0 if plan.is_scan else 3 * (depth - HEAD)
+        plan.n_agreed += 3 * (depth - HEAD)
+        plan.n_indexed = plan.n_indexed and max(plan.n_indexed, depth)
     return deeper

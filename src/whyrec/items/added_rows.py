@@ -8,14 +8,15 @@ from whyrec.arrays import Floats, Ints
 from whyrec.score.blend import Blend
 from whyrec.score.formula import ItemVectors
 
-FIELDS = ("item_embeddings", "history", "tried_scales", "neighbour_items", "neighbour_scores")
+FIELDS = ("item_embeddings", "history", "tried_scales")
 
 
 class AddedRows:
     """Tables with room to grow. Snapshots share them, so rows are only ever appended.
 
-    Keys that come from facts lie near `centre`, the vectors of an item with no facts. Each row's
-    distance from it gives a cheap ceiling on its score, which rules most rows out of most lists.
+    Embeddings that come from facts lie near `centre`, the vectors of an item with no facts. A
+    row's distance from it gives a cheap upper bound on its inner product with a user embedding,
+    which rules most rows out of most lists.
     """
 
     def __init__(self, blend: Blend, centre: ItemVectors, capacity: int) -> None:
@@ -27,16 +28,20 @@ class AddedRows:
         }
         widths = np.array([block.width for block in blend.blocks], np.intp)
         self._starts, self._n_block_columns = np.cumsum(widths) - widths, widths.sum()
-        self._reaches = np.empty((capacity, len(widths) + len(blend.popularity)), np.float32)
+        self._distances = np.empty((capacity, len(widths) + len(blend.popularity)), np.float32)
 
     def append(self, vectors: ItemVectors) -> None:
+        """Add rows at the end. There must be room for them."""
         rows = slice(self.n_rows, self.n_rows + len(vectors.item_embeddings))
         for name, table in self._tables.items():
             table[rows] = getattr(vectors, name)
-        self._reaches[rows] = self._by_block(vectors.item_embeddings - self._centre.item_embeddings)
+        self._distances[rows] = self._by_block(
+            vectors.item_embeddings - self._centre.item_embeddings
+        )
         self.n_rows = rows.stop
 
     def take(self, rows: slice | Ints) -> ItemVectors:
+        """The vectors in these rows."""
         return ItemVectors(**{name: table[rows] for name, table in self._tables.items()})
 
     def compacted(self, kept: Ints, room: int) -> Self:
@@ -45,11 +50,11 @@ class AddedRows:
         fresh.append(self.take(kept))
         return fresh
 
-    def ceilings(self, vector: Floats, n_rows: int) -> Floats:
-        """No less than each row's score, by the Cauchy-Schwarz inequality within each block."""
-        ceilings: Floats = self._reaches[:n_rows] @ self._by_block(vector)
-        ceilings += self._centre.item_embeddings[0] @ vector
-        return ceilings
+    def upper_bounds(self, vector: Floats, n_rows: int) -> Floats:
+        """No less than each row's product with `vector`, by Cauchy-Schwarz within each block."""
+        bounds: Floats = self._distances[:n_rows] @ self._by_block(vector)
+        bounds += self._centre.item_embeddings[0] @ vector
+        return bounds
 
     def _by_block(self, vectors: Floats) -> Floats:
         """The norm of each block, then the popularity columns as they are."""

@@ -14,8 +14,7 @@ from whyrec.items.added_rows import AddedRows
 from whyrec.items.filters import FactFilter, TrainedFacts
 from whyrec.items.new_items import vectors_from_facts
 from whyrec.items.titles import TitleSearch
-from whyrec.score.formula import ItemVectors
-from whyrec.score.scoring import Scorer
+from whyrec.score.part import AddedItems
 from whyrec.search.indices import Indices
 from whyrec.storage.bundle import Bundle
 
@@ -49,6 +48,7 @@ class Catalogue:
         self._added_ids: list[str] = []
         self._added_indices: dict[str, int] = {}
         self._rows: AddedRows | None = None
+        self._added_facts: Ints = np.zeros((0, 3), np.intp)  # item, relation, tail
         self._title_search = TitleSearch(bundle)
         self._trained_facts = TrainedFacts(bundle)
 
@@ -60,24 +60,29 @@ class Catalogue:
         return len(self._added_ids)
 
     def index(self, item_id: str) -> int | None:
+        """An item's index in this snapshot, or None if there is no such item."""
         index = self.bundle.items.index(item_id)
         return self._added_indices.get(item_id) if index is None else index
 
     def require(self, item_id: str) -> int:
+        """An item's index in this snapshot. Raises UnknownItemError if there is none."""
         if (index := self.index(item_id)) is None:
             raise UnknownItemError(f"There is no item {item_id!r} in the catalogue.")
         return index
 
     def item_id(self, index: int) -> str:
+        """The id of the item at an index."""
         if index < self.n_trained:
             return self.bundle.items.ids[index]
         return self._added_ids[index - self.n_trained]
 
     def title(self, index: int) -> str | None:
+        """The current title of the item at an index, if it has one."""
         trained = self.bundle.titles[index] if index < self.n_trained else None
         return self._live_titles.get(index, trained)
 
     def ids_and_titles(self, indices: list[int]) -> tuple[Iterable[str], Iterable[str | None]]:
+        """`item_id` and `title` for many indices at once."""
         if self._added_ids or self._live_titles:
             return map(self.item_id, indices), map(self.title, indices)
         ids, titles = self.bundle.items.ids, self.bundle.titles
@@ -90,11 +95,27 @@ class Catalogue:
             found.insert(0, named)
         return list(dict.fromkeys(found))[:limit]
 
-    def added_ceilings(self, vector: Floats) -> Floats:
-        """For each added item, a cheap upper bound on its score for a user vector."""
+    def resolve_facts(self, facts: Iterable[tuple[str, str]]) -> tuple[tuple[int, int], ...]:
+        """(relation, tail) names as (relation index, graph node) pairs.
+
+        A tail is a trained item if its relation links items, and otherwise an entity. A tail that
+        training never met gives no pair, and a relation that it never met is -1.
+        """
+        bundle, found = self.bundle, []
+        for relation, tail in facts:
+            index = bundle.relations.index(relation)
+            index = -1 if index is None else index
+            if index in bundle.item_relations and (item := bundle.items.index(tail)) is not None:
+                found.append((index, item))
+            elif (entity := bundle.entities.index(tail)) is not None:
+                found.append((index, self.n_trained + entity))
+        return tuple(dict.fromkeys(found))
+
+    def added_upper_bounds(self, vector: Floats) -> Floats:
+        """For each added item, a cheap upper bound on its inner product with a user embedding."""
         if self._rows is None:
             return np.zeros(0, np.float32)
-        return self._rows.ceilings(vector, len(self._added_ids))
+        return self._rows.upper_bounds(vector, len(self._added_ids))
 
     @cached_property
     def fact_filter(self) -> FactFilter:
@@ -137,7 +158,7 @@ class Catalogue:
             if edit is not None and item_id not in self._added_indices:
                 arrivals[item_id] = edit.facts or ()
         if arrivals:
-            self._append(list(arrivals), vectors_from_facts(self.bundle, list(arrivals.values())))
+            self._append(list(arrivals), list(arrivals.values()))
         for item_id, edit in changes.items():
             if (index := self.index(item_id)) is not None:
                 self._describe(index, edit or ItemEdit())
@@ -153,18 +174,24 @@ class Catalogue:
         if edit.title is not None:
             self._live_titles[index] = edit.title
 
-    def _append(self, item_ids: list[str], vectors: ItemVectors) -> None:
+    def _append(self, item_ids: list[str], facts: list[Sequence[tuple[str, str]]]) -> None:
         if self._rows is None:
             self._rows = AddedRows(self.scorer.blend, vectors_from_facts(self.bundle, [()]), 0)
         is_newest = self._rows.n_rows == len(self._added_ids)
         if not is_newest or self._rows.n_rows + len(item_ids) > self._rows.capacity:
             self._rows = self._rows.compacted(self._renumber() - self.n_trained, len(item_ids))
-        self._rows.append(vectors)
+        self._rows.append(vectors_from_facts(self.bundle, facts))
+        rows = [
+            (index, *fact)
+            for index, own in enumerate(facts, len(self))
+            for fact in self.resolve_facts(own)
+        ]
+        self._added_facts = np.vstack([self._added_facts, np.array(rows, np.intp).reshape(-1, 3)])
         self._added_indices |= {id_: index for index, id_ in enumerate(item_ids, len(self))}
         self._added_ids = self._added_ids + item_ids
         self.hidden = np.concatenate([self.hidden, np.zeros(len(item_ids), bool)])
-        added = self._rows.take(slice(self._rows.n_rows))
-        self.scorer = Scorer(self.scorer.blend, self.scorer.vectors, added)
+        vectors = self._rows.take(slice(self._rows.n_rows))
+        self.scorer = self.scorer.with_items(vectors, AddedItems(len(self), *self._added_facts.T))
 
     def _renumber(self) -> Ints:
         """Close the gaps between the added items that are in use, and return their old indices."""
@@ -172,6 +199,9 @@ class Catalogue:
         self._added_ids = list(self._added_indices)
         self._added_indices = {id_: i for i, id_ in enumerate(self._added_ids, self.n_trained)}
         self.hidden = np.concatenate([self.hidden[: self.n_trained], self.hidden[kept]])
+        facts = self._added_facts[np.isin(self._added_facts[:, 0], kept)]
+        facts[:, 0] = self.n_trained + kept.searchsorted(facts[:, 0])
+        self._added_facts = facts
         moves = dict(zip(kept.tolist(), self._added_indices.values(), strict=True))
         self.live_facts = {moves.get(i, i): facts for i, facts in self.live_facts.items()}
         self._live_titles = {moves.get(i, i): title for i, title in self._live_titles.items()}

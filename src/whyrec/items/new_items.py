@@ -25,7 +25,7 @@ _WIDENED = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 @dataclass(frozen=True)
 class FactRegression:
-    """A vector here is an item's key followed by its history vector, `d` columns in all.
+    """A vector here is an item's embedding followed by its history vector, `d` columns in all.
 
     mean: `[d]`. coefficients: `[n_items, d]`, float16, divided by the norm of the item's facts.
     specificity: `[n_nodes]`, each node's IDF weight. tried_scales: the mean over items.
@@ -60,13 +60,11 @@ def vectors_from_facts(bundle: Bundle, facts: Sequence[Sequence[tuple[str, str]]
     rows /= norms
     rows += regression.mean
     trained = bundle.scorer.vectors
-    n_key_columns, n_neighbours = trained.item_embeddings.shape[1], trained.neighbour_items.shape[1]
+    width, n_blocks = trained.item_embeddings.shape[1], trained.tried_scales.shape[1]
     return ItemVectors(
-        np.ascontiguousarray(rows[:, :n_key_columns]),
-        np.ascontiguousarray(rows[:, n_key_columns:]),
-        np.tile(regression.tried_scales, (len(facts), 1)),
-        np.zeros((len(facts), n_neighbours), trained.neighbour_items.dtype),
-        np.zeros((len(facts), n_neighbours), trained.neighbour_scores.dtype),
+        np.ascontiguousarray(rows[:, :width]),
+        np.ascontiguousarray(rows[:, width:]),
+        np.tile(regression.tried_scales[:n_blocks], (len(facts), 1)),
     )
 
 

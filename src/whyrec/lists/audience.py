@@ -15,7 +15,10 @@ USERS_PER_BATCH = 256
 def find_audience(
     indices: Indices, scorer: Scorer, item: int, k: int, deleted: Collection[str]
 ) -> Ranked:
-    """Users, as indices, with their exact scores, by the histories that the model learned from."""
+    """The k trained users, as indices, who score `item` highest, with their exact scores.
+
+    Scores come from the histories that the model learned from. `deleted` users are left out.
+    """
     bundle = indices.bundle
     is_barred = barred_users(indices, item)
     is_barred[[user for user in map(bundle.users.index, deleted) if user is not None]] = True
@@ -34,7 +37,7 @@ def find_audience(
 
 
 def barred_users(indices: Indices, item: int) -> Flags:
-    """Those whose own list would leave the item out."""
+    """A flag for each trained user whose own list would leave the item out."""
     histories, repeats = indices.bundle.histories, indices.bundle.manifest.blend.repeats
     is_barred = np.zeros(len(histories), bool)
     entries = np.flatnonzero(histories.items == item)
@@ -55,8 +58,8 @@ def audience_candidates(
     lists = indices.shortlists
     cells = np.flatnonzero(lists.items.ravel() == item)
     entries, owners = spans(bundle.likers.offsets, cells // max(lists.items.shape[1], 1))
-    pulls = lists.scores.ravel()[cells][owners]
-    totals = np.bincount(bundle.likers.users[entries], pulls, len(is_barred))
-    pulled, offsets = np.flatnonzero((totals > 0) > is_barred), bundle.histories.offsets
-    strengths = totals[pulled] / np.sqrt(offsets[pulled + 1] - offsets[pulled])
-    return np.union1d(indexed, pulled[top_k(strengths, count).items])
+    amounts = lists.scores.ravel()[cells][owners]
+    totals = np.bincount(bundle.likers.users[entries], amounts, len(is_barred))
+    listed, offsets = np.flatnonzero((totals > 0) > is_barred), bundle.histories.offsets
+    strengths = totals[listed] / np.sqrt(offsets[listed + 1] - offsets[listed])
+    return np.union1d(indexed, listed[top_k(strengths, count).items])

@@ -74,12 +74,14 @@ def ripple_logits(model: RippleModel, history: History, items: Ints, n_trained: 
 def click_features(
     scorer: Scorer, ripples: RippleModel | None, history: History, items: Ints
 ) -> Floats:
-    """`[n_items, n_features]`: the ripple logit, a constant, then the rest."""
-    query, keys = scorer.query(history), scorer.item_embeddings.take(items)
-    widths = [block.width for block in scorer.blend.blocks]
-    n_columns = sum(widths)
-    products = keys[:, :n_columns] * query.vector[:n_columns]
-    [boosts] = scorer.boosts([query], [items])
+    """The inputs of the click model, `[n_items, n_features]`.
+
+    The columns are the ripple logit, a constant, each block's score, the sum of the terms, the
+    popularity columns, and the log counts of the history's likes and of its other entries.
+    """
+    query, embeddings = scorer.query(history), scorer.item_embeddings.take(items)
+    width = scorer.tables.blocks_width
+    [terms] = scorer.term_scores([query], [items])
     ones = np.ones(len(items), np.float32)
     n_liked = np.count_nonzero(history.kinds == Kind.LIKE.value)
     n_trained = len(scorer.vectors.item_embeddings)
@@ -87,9 +89,9 @@ def click_features(
         [
             0 * ones if ripples is None else ripple_logits(ripples, history, items, n_trained),
             ones,
-            np.add.reduceat(products, np.cumsum(widths) - widths, axis=1),
-            np.arcsinh(10 * boosts),
-            keys[:, n_columns:],
+            scorer.tables.block_sums(embeddings[:, :width] * query.vector[:width]),
+            np.arcsinh(10 * terms),
+            embeddings[:, width:],
             ones * np.log1p(n_liked),
             ones * np.log1p(len(history) - n_liked),
         ]
@@ -97,16 +99,19 @@ def click_features(
 
 
 def sigmoid(logits: Floats) -> Floats:
+    """The logistic function, safe from overflow."""
     probabilities: Floats = np.exp(-np.logaddexp(0, -logits))
     return probabilities
 
 
 def click_probabilities(bundle: Bundle, scorer: Scorer, history: History, items: Ints) -> Floats:
+    """The chance that the user with this history clicks each of `items`."""
     ripples, calibration = _parts(bundle)
     return sigmoid(click_features(scorer, ripples, history, items) @ calibration.weights)
 
 
 def is_relative(bundle: Bundle) -> bool:
+    """Whether the bundle's probabilities only order the items, and are not click rates."""
     return bool(_parts(bundle)[1].relative)
 
 

@@ -31,16 +31,13 @@ def varied_page(scorer: Scorer, best: Ranked, options: ListOptions) -> Ranked:
 
 
 def _likeness(scorer: Scorer, items: Ints) -> Floats:
-    """The cosine between keys, averaged over the blocks, whose scales differ."""
-    keys = scorer.item_embeddings.take(items)
+    """The cosine between item embeddings, averaged over the blocks, whose scales differ."""
+    embeddings = scorer.item_embeddings.take(items)
     cosines = np.zeros((len(items), len(items)), np.float32)
-    start = 0
-    for block in scorer.blend.blocks:
-        columns = keys[:, start : start + block.width]
-        products = columns @ columns.T
+    for columns in scorer.tables.columns:
+        products = embeddings[:, columns] @ embeddings[:, columns].T
         norms = np.maximum(np.sqrt(products.diagonal()), EPSILON)
         cosines += products / np.outer(norms, norms)
-        start += block.width
     return cosines / max(len(scorer.blend.blocks), 1)
 
 

@@ -11,15 +11,16 @@ from whyrec.lists.diversity import pooled_depth
 from whyrec.lists.eligibility import excluded, filtered, left_out
 from whyrec.lists.options import ListOptions
 from whyrec.lists.ordering import NOTHING, Ordering, PartialRanking
+from whyrec.score.formula import NO_CONTEXT, Context
 from whyrec.score.ranking import Ranked
-from whyrec.search.candidates import RetrievalRequest, route_for
+from whyrec.search.candidates import RetrievalRequest, plan_for
 
 __all__ = ["ListOptions", "Recommender"]
 
 SMALL_TABLE = 8_000_000
 """A scan of this many numbers takes about a millisecond."""
 FEW_EXTRAS = 256
-"""How many added or revealed items `stored` scores on the spot."""
+"""How many added or revealed items `precomputed` scores on the spot."""
 
 
 class Recommender:
@@ -40,37 +41,46 @@ class Recommender:
         for vocabulary in (bundle.users, bundle.items):
             vocabulary.index("")
         _ = bundle.titles, bundle.histories, catalogue.tie_order
-        _ = indices.report, indices.deep_route, indices.item_index, indices.shortlists
-        _ = indices.stored, indices.popular
+        _ = indices.report, indices.deep_plan, indices.item_index, indices.shortlists
+        _ = indices.precomputed, indices.popular
 
     def check(self, options: ListOptions) -> None:
         """Raise the RequestError that a list with these options would raise."""
         for text in options.filters:
             self.catalogue.fact_filter.parse(text)
 
+    def context(self, options: ListOptions) -> Context:
+        """What these options say about the score itself."""
+        if not options.without:
+            return NO_CONTEXT
+        return Context(without=self.catalogue.resolve_facts(options.without))
+
     def is_quick(self, history: History, options: ListOptions) -> bool:
         """Whether a computed list is expected to need no pass over a large table of items."""
         if self._is_small:
             return True
-        if options.filters or self._n_extra > FEW_EXTRAS:
+        if options.filters or options.without or self._n_extra > FEW_EXTRAS:
             return False
         if pooled_depth(options) > self._indices.head:
             return False
-        return not len(history) or bool(route_for(self._indices, history, len(options.exclude)))
+        return not len(history) or bool(plan_for(self._indices, history, len(options.exclude)))
 
     def precomputed(self, user_index: int, options: ListOptions) -> Ranked | None:
         """The list of a trained user with no new feedback, or None if it takes real work."""
-        if options.diversity or self._n_extra > FEW_EXTRAS:
+        if options.diversity or options.without or self._n_extra > FEW_EXTRAS:
             return None
-        head = self._usable(self._indices.stored_list(user_index), options)
+        head = self._usable(self._indices.precomputed_list(user_index), options)
         if len(head.items) < options.depth:
             return None
         if self._n_extra:
-            [draft] = self._drafts([(self.catalogue.bundle.histories[user_index], options, head)])
-            head = self._ordering.with_extras(head, draft)
+            [ranking] = self._rankings(
+                [(self.catalogue.bundle.histories[user_index], options, head)]
+            )
+            head = self._ordering.with_extras(head, ranking)
         return self._ordering.page(head, options)
 
     def recommend(self, history: History, options: ListOptions) -> Ranked:
+        """One page of the list for a history: item indices and their exact scores."""
         return self.recommend_many([(history, options)])[0]
 
     def recommend_many(self, requests: Sequence[tuple[History, ListOptions]]) -> list[Ranked]:
@@ -83,37 +93,37 @@ class Recommender:
                 ready[row] = self._ordering.page(head, options)
             else:
                 unready.append((history, options, head))
-        pages = iter(self._ordering.pages(self._drafts(unready)))
+        pages = iter(self._ordering.pages(self._rankings(unready)))
         return [ready[row] if row in ready else next(pages) for row in range(len(requests))]
 
     def similar(self, item: int, options: ListOptions) -> Ranked:
         """What a like of this item alone raises most, leaving popularity aside."""
         barred = np.append(excluded(self.catalogue, options), item)
-        seeker = RetrievalRequest(
-            History.of([item]), self._scorer.item_query(item), barred, is_usual=False
-        )
-        return self._ordering.pages([PartialRanking(seeker, options)])[0]
+        query = self._scorer.item_query(item, self.context(options))
+        request = RetrievalRequest(History.of([item]), query, barred, is_usual=False)
+        return self._ordering.pages([PartialRanking(request, options)])[0]
 
     def audience(self, item: int, k: int, deleted: Collection[str] = ()) -> Ranked:
         """The trained users, as indices, whose score for an item they have not met is highest."""
         return find_audience(self._indices, self._scorer, item, ListOptions(k).k, deleted)
 
-    def _drafts(
+    def _rankings(
         self, requests: Sequence[tuple[History, ListOptions, Ranked]]
     ) -> list[PartialRanking]:
-        catalogue, drafts = self.catalogue, []
-        queries = self._scorer.queries([history for history, _, _ in requests])
+        catalogue, rankings = self.catalogue, []
+        contexts = [self.context(options) for _, options, _ in requests]
+        queries = self._scorer.queries([history for history, _, _ in requests], contexts)
         for (history, options, head), query in zip(requests, queries, strict=True):
             has_added = catalogue.n_added and history.items.max(initial=0) >= catalogue.n_trained
-            seeker = RetrievalRequest(
+            request = RetrievalRequest(
                 history, query, left_out(catalogue, history, options), not has_added
             )
-            drafts.append(PartialRanking(seeker, options, head))
-        return drafts
+            rankings.append(PartialRanking(request, options, head))
+        return rankings
 
     def _usable(self, known: Ranked | None, options: ListOptions) -> Ranked:
         """A list that was made with no options, as a head for these."""
-        if known is None or options.include_seen:
+        if known is None or options.include_seen or options.without:
             return NOTHING
         items, scores = filtered(self.catalogue, known, options)
         if self._hides_more or options.exclude:

@@ -1,1 +1,1 @@
-"""The served score, in NumPy: its layout, its arithmetic and exact lists."""
+"""The served score, in NumPy: its parts, how they add up, and exact lists."""

@@ -1,4 +1,4 @@
-"""From queries to their scored candidates, by the route that suits each."""
+"""From queries to their scored candidates, by the plan that suits each."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -13,11 +13,11 @@ from whyrec.history import History
 from whyrec.score.ranking import Ranked, rounding_margin, seen_items
 from whyrec.score.scoring import Query, Scorer
 from whyrec.search.indices import Indices
-from whyrec.search.report import HEAD, Route
-from whyrec.search.shortlists import pulls_of
+from whyrec.search.report import HEAD, RetrievalPlan
+from whyrec.search.shortlists import shortlisted_scores
 
 FEW_EXCLUDED, MAX_EXCLUDED = 2, 100
-"""Excluding a list's top items pushes it deeper: onto the wide route, and then to a scan."""
+"""Excluding a list's top items pushes it deeper: onto the wide plan, and then to a scan."""
 MAX_DISLIKES = 5
 """More than this, or dislikes alone, turn a query too far from those that were measured."""
 MAX_PASSED_OVER, MAX_FLAT_PASSED_OVER = 2_048, 192
@@ -32,37 +32,37 @@ class RetrievalRequest(NamedTuple):
     query: Query
     left_out: Ints
     is_usual: bool = True
-    """Whether the query is like those that the routes were measured on."""
+    """Whether the query is like those that the plans were measured on."""
 
 
-def seekers_of(scorer: Scorer, histories: Sequence[History]) -> list[RetrievalRequest]:
-    """For lists with no options."""
+def plain_requests(scorer: Scorer, histories: Sequence[History]) -> list[RetrievalRequest]:
+    """The requests for these histories' lists, with no options."""
     return [
         RetrievalRequest(history, query, seen_items(history, scorer.blend.repeats))
         for history, query in zip(histories, scorer.queries(histories), strict=True)
     ]
 
 
-def route_for(
+def plan_for(
     indices: Indices, history: History, n_excluded: int, is_usual: bool = True, deep: bool = False
-) -> Route | None:
-    """The route that was measured on requests like this one, if there is one."""
+) -> RetrievalPlan | None:
+    """The plan that was measured on requests like this one, if there is one."""
     report, n_met = indices.report, history.n_met
     n_disliked = len(history.items) - n_met
-    if report is None or not report.routes:
+    if report is None or not report.plans:
         return None
     if n_excluded > MAX_EXCLUDED or n_disliked > (MAX_DISLIKES if n_met else 0):
         return None
-    own = report.routes[bisect_right(report.routes, n_met, 1, key=_min_length) - 1]
+    own = report.plans[bisect_right(report.plans, n_met, 1, key=_min_length) - 1]
     if own.is_scan:
         return None
     if is_usual and not (deep or n_disliked) and n_excluded <= FEW_EXCLUDED:
         return own
-    if (other := indices.deep_route if deep else report.wide_route) is None or other.is_scan:
+    if (other := indices.deep_plan if deep else report.wide_plan) is None or other.is_scan:
         return None
     # That was measured on all lengths together, and a long history may need more.
     join = add if deep else max
-    return Route(
+    return RetrievalPlan(
         n_indexed=join(own.n_indexed, other.n_indexed),
         n_shortlisted=join(own.n_shortlisted, other.n_shortlisted),
     )
@@ -71,62 +71,69 @@ def route_for(
 def candidates(
     indices: Indices,
     scorer: Scorer,
-    seekers: Sequence[RetrievalRequest],
+    requests: Sequence[RetrievalRequest],
     hidden: Flags,
     deep: bool = False,
 ) -> list[Ranked | None]:
-    """For each seeker, eligible items that hold the top of their list, or None: scan.
+    """For each request, eligible items that hold the top of its list, or None if it needs a scan.
 
     They have exact scores and no order. Only trained items are searched, and `hidden` has a flag
     for each of those.
     """
-    if indices.report is None or not seekers:
-        return [None] * len(seekers)
+    if indices.report is None or not requests:
+        return [None] * len(requests)
     if indices.is_flat:
-        return [None] * len(seekers) if deep else _from_flat_index(indices, scorer, seekers, hidden)
+        return (
+            [None] * len(requests) if deep else _from_flat_index(indices, scorer, requests, hidden)
+        )
     n_listed = len(hidden) - np.count_nonzero(indices.bundle.hidden)
     is_usual = bool(len(hidden) - np.count_nonzero(hidden) >= 0.75 * n_listed)
-    routes = [
-        route_for(indices, history, len(left_out) - len(history.items), is_usual and is_own, deep)
-        for history, _, left_out, is_own in seekers
+    # Shortlists still hold the items that a cut fact raised, so a request with cuts is scanned.
+    plans = [
+        None
+        if query.context.without
+        else plan_for(
+            indices, history, len(left_out) - len(history.items), is_usual and is_own, deep
+        )
+        for history, query, left_out, is_own in requests
     ]
-    found = follow(indices, routes, seekers, hidden)
-    queries = [one.query for one, items in zip(seekers, found, strict=True) if items is not None]
+    found = follow(indices, plans, requests, hidden)
+    queries = [one.query for one, items in zip(requests, found, strict=True) if items is not None]
     scores = iter(scorer.scores_of(queries, [items for items in found if items is not None]))
     return [None if items is None else Ranked(items, next(scores)) for items in found]
 
 
 def follow(
     indices: Indices,
-    routes: Sequence[Route | None],
-    seekers: Sequence[RetrievalRequest],
+    plans: Sequence[RetrievalPlan | None],
+    requests: Sequence[RetrievalRequest],
     hidden: Flags,
 ) -> list[Ints | None]:
-    """Each seeker's candidates by their route, or None where it does not yield enough."""
-    found: list[Ints | None] = [None] * len(seekers)
-    routed = [(row, route, seekers[row]) for row, route in enumerate(routes) if route]
-    queries, left_out = [one.query for *_, one in routed], [one.left_out for *_, one in routed]
+    """Each request's candidates by its plan, or None where it does not yield enough."""
+    found: list[Ints | None] = [None] * len(requests)
+    planned = [(row, plan, requests[row]) for row, plan in enumerate(plans) if plan]
+    queries, left_out = [one.query for *_, one in planned], [one.left_out for *_, one in planned]
     to_search = []
-    all_pulls = pulls_of(indices.shortlists, queries, left_out, hidden)
-    for (row, route, _), pulls in zip(routed, all_pulls, strict=True):
-        if pulls.suffice(route):
-            found[row] = pulls.hardest(route.n_agreed)
-        elif route.n_indexed:
-            to_search.append((row, route, pulls))
-        elif len(pulls.items) >= route.n_shortlisted:
-            found[row] = pulls.hardest(route.n_shortlisted)
-    wanted = [(seekers[row], route.n_indexed) for row, route, _ in to_search]
+    all_shortlisted = shortlisted_scores(indices.shortlists, queries, left_out, hidden)
+    for (row, plan, _), listed in zip(planned, all_shortlisted, strict=True):
+        if listed.suffice(plan):
+            found[row] = listed.best(plan.n_agreed)
+        elif plan.n_indexed:
+            to_search.append((row, plan, listed))
+        elif len(listed.items) >= plan.n_shortlisted:
+            found[row] = listed.best(plan.n_shortlisted)
+    wanted = [(requests[row], plan.n_indexed) for row, plan, _ in to_search]
     results = _search(indices, wanted, hidden, MAX_PASSED_OVER)
-    for (row, route, pulls), hits in zip(to_search, results, strict=True):
+    for (row, plan, listed), hits in zip(to_search, results, strict=True):
         if hits is not None:
             is_new = np.ones(len(hidden), bool)
             is_new[hits.items] = False
-            shortlisted = pulls.among(is_new).hardest(route.n_shortlisted)
+            shortlisted = listed.among(is_new).best(plan.n_shortlisted)
             found[row] = np.concatenate([hits.items, shortlisted])
-    for row, _, seeker in routed:
-        if seeker.left_out is not seeker.history.items and (items := found[row]) is not None:
+    for row, _, request in planned:
+        if request.left_out is not request.history.items and (items := found[row]) is not None:
             # Seen items may be eligible, and no item is on its own shortlist.
-            own = np.setdiff1d(seeker.history.items, seeker.left_out)
+            own = np.setdiff1d(request.history.items, request.left_out)
             own = own[own < len(hidden)]
             found[row] = np.union1d(items, own[~hidden[own]])
     return found
@@ -135,7 +142,7 @@ def follow(
 def _search(
     indices: Indices, wanted: Sequence[tuple[RetrievalRequest, int]], hidden: Flags, max_passed: int
 ) -> list[Ranked | None]:
-    """So many of each seeker's first eligible results in the index, if there are so many."""
+    """So many of each request's first eligible results in the index, if there are so many."""
     found: list[Ranked | None] = [None] * len(wanted)
     if not wanted or (index := indices.item_index) is None:
         return found
@@ -143,8 +150,8 @@ def _search(
     hidden_per_result = 2 * n_hidden / max(len(hidden) - n_hidden, 1)
     # A search is as slow as its deepest query, so only those of like depth share one.
     groups = defaultdict(list)
-    for row, (seeker, count) in enumerate(wanted):
-        n_passed = min(n_hidden, 16 + int(count * hidden_per_result)) + len(seeker.left_out)
+    for row, (request, count) in enumerate(wanted):
+        n_passed = min(n_hidden, 16 + int(count * hidden_per_result)) + len(request.left_out)
         depth = count + min(n_passed, max_passed)
         groups[max(depth, 255).bit_length()].append((row, depth))
     # The last flag stands for any added item, and for the -1 that FAISS pads with.
@@ -153,9 +160,9 @@ def _search(
         vectors = np.array([wanted[row][0].query.vector for row, _ in group])
         deepest = min(max(depth for _, depth in group), index.ntotal)
         for (row, depth), scores, items in zip(group, *index.search(vectors, deepest), strict=True):
-            seeker, count = wanted[row]
+            request, count = wanted[row]
             is_eligible = is_open.copy()
-            is_eligible.put(seeker.left_out, False, mode="clip")
+            is_eligible.put(request.left_out, False, mode="clip")
             kept = is_eligible.take(items[:depth]).nonzero()[0][:count]
             if len(kept) == count:
                 found[row] = Ranked(items.take(kept), scores.take(kept))
@@ -163,30 +170,31 @@ def _search(
 
 
 def _from_flat_index(
-    indices: Indices, scorer: Scorer, seekers: Sequence[RetrievalRequest], hidden: Flags
+    indices: Indices, scorer: Scorer, requests: Sequence[RetrievalRequest], hidden: Flags
 ) -> list[Ranked | None]:
-    """With a flat index nothing is missed: an item below its results needs a boost to enter."""
-    wanted = [(seeker, 3 * HEAD) for seeker in seekers]
+    """With a flat index nothing is missed: only its terms can lift an item below the results."""
+    wanted = [(request, 3 * HEAD) for request in requests]
     results = _search(indices, wanted, hidden, MAX_FLAT_PASSED_OVER)
-    every_item, found = np.arange(len(hidden)), []
-    for seeker, hits in zip(seekers, results, strict=True):
+    found = []
+    for request, hits in zip(requests, results, strict=True):
         scored = None
         if hits is not None:
-            [boosts] = scorer.boosts([seeker.query], [every_item])
-            if (items := _in_reach(hits, boosts, seeker.left_out, hidden)) is not None:
-                products = scorer.item_embeddings.products_at(seeker.query.vector, items)
-                scored = Ranked(items, boosts.take(items) + products)
+            scorer.add_terms([request.query], terms := np.zeros((1, scorer.n_items), np.float32))
+            if (
+                items := _in_reach(hits, terms[0, : len(hidden)], request.left_out, hidden)
+            ) is not None:
+                scored = Ranked(items, scorer.scores(request.query, items))
         found.append(scored)
     return found
 
 
-def _in_reach(hits: Ranked, boosts: Floats, left_out: Ints, hidden: Flags) -> Ints | None:
-    """The eligible items that may be in the head, or None if even one with no boost may."""
-    totals = hits.scores + boosts.take(hits.items)
+def _in_reach(hits: Ranked, terms: Floats, left_out: Ints, hidden: Flags) -> Ints | None:
+    """The eligible items that may be in the head, or None if even one that no term raises may."""
+    totals = hits.scores + terms.take(hits.items)
     cut = np.partition(totals, -HEAD)[-HEAD] - rounding_margin(hits.scores)
-    if (boost_needed := cut - hits.scores[-1]) <= 0:
+    if (term_needed := cut - hits.scores[-1]) <= 0:
         return None
-    is_candidate = (boosts >= boost_needed) > hidden
+    is_candidate = (terms >= term_needed) > hidden
     is_candidate[hits.items] = totals >= cut
     is_candidate[left_out[left_out < len(hidden)]] = False
     return np.flatnonzero(is_candidate)

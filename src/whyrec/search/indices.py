@@ -1,4 +1,4 @@
-"""What indexing added to a bundle: FAISS indices, shortlists, stored lists and routes."""
+"""What indexing added to a bundle: FAISS indices, shortlists, precomputed lists and plans."""
 
 from functools import cached_property
 from importlib.util import find_spec
@@ -9,12 +9,12 @@ import numpy as np
 from whyrec.history import History
 from whyrec.score.ranking import Ranked, top_k
 from whyrec.search.report import (
-    DEEP_ROUTE,
+    DEEP_PLAN,
     HEAD,
     ITEM_INDEX,
     REPORT,
     USER_INDEX,
-    Route,
+    RetrievalPlan,
     SearchReport,
 )
 from whyrec.search.shortlists import TopItems
@@ -36,17 +36,19 @@ class Indices:
         return SearchReport.model_validate_json((self.bundle.folder / REPORT).read_bytes())
 
     @cached_property
-    def deep_route(self) -> Route | None:
-        if DEEP_ROUTE not in self.bundle.manifest.checksums:
+    def deep_plan(self) -> RetrievalPlan | None:
+        if DEEP_PLAN not in self.bundle.manifest.checksums:
             return None
-        return Route.model_validate_json((self.bundle.folder / DEEP_ROUTE).read_bytes())
+        return RetrievalPlan.model_validate_json((self.bundle.folder / DEEP_PLAN).read_bytes())
 
     @property
     def is_flat(self) -> bool:
-        return self.report is not None and not self.report.routes
+        """Whether the item index is uncompressed, so that a search of it is exact."""
+        return self.report is not None and not self.report.plans
 
     @property
     def head(self) -> int:
+        """How far down a list the candidates of a search are trusted."""
         return HEAD if self.report is None else self.report.head
 
     @cached_property
@@ -58,16 +60,20 @@ class Indices:
         return self._open_index(USER_INDEX)
 
     @cached_property
-    def stored(self) -> TopItems | None:
+    def precomputed(self) -> TopItems | None:
+        """Each trained user's best items, padded with -1."""
         return self.bundle.part("stored", TopItems) if self.bundle.has_part("stored") else None
 
     @cached_property
     def shortlists(self) -> TopItems:
-        """A small catalogue has none of its own, and makes do with the co-liked items."""
+        """For each item, the others whose score it raises most."""
         if self.bundle.has_part("shortlists"):
             return self.bundle.part("shortlists", TopItems)
-        vectors = self.bundle.scorer.vectors
-        return TopItems(vectors.neighbour_items, vectors.neighbour_scores)
+        # In format 1, a small catalogue had none, and its table of neighbours served instead.
+        if (table := self.bundle.scorer.arrays.get("neighbours")) is not None:
+            return TopItems(table.items, table.scores)
+        shape = len(self.bundle.hidden), 0
+        return TopItems(np.zeros(shape, np.int32), np.zeros(shape, np.float32))
 
     @cached_property
     def popular(self) -> Ranked:
@@ -76,10 +82,11 @@ class Indices:
         scores = scorer.scores(scorer.query(History.of()), np.arange(scorer.n_items))
         return top_k(np.where(self.bundle.hidden, -np.inf, scores), N_POPULAR)
 
-    def stored_list(self, user_index: int) -> Ranked | None:
-        if self.stored is None:
+    def precomputed_list(self, user_index: int) -> Ranked | None:
+        """A trained user's list as training left it, or None if the bundle has no such lists."""
+        if self.precomputed is None:
             return None
-        items, scores = self.stored.items[user_index], self.stored.scores[user_index]
+        items, scores = self.precomputed.items[user_index], self.precomputed.scores[user_index]
         return (
             Ranked(items, scores)
             if items[-1] >= 0
@@ -95,7 +102,7 @@ class Indices:
             getattr(history, name).tobytes() == getattr(trained, name).tobytes()
             for name in ("items", "kinds", "strengths", "times")
         )
-        return self.stored_list(history.user_index) if is_unchanged else None
+        return self.precomputed_list(history.user_index) if is_unchanged else None
 
     def _open_index(self, name: str) -> Any:
         if name not in self.bundle.manifest.checksums or find_spec("faiss") is None:

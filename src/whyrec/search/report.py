@@ -2,13 +2,13 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-REPORT, DEEP_ROUTE = "search.json", "deep_route.json"
+REPORT, DEEP_PLAN = "search.json", "deep_route.json"
 ITEM_INDEX, USER_INDEX = "items.faiss", "users.faiss"
 HEAD, DEEP = 20, 100
-"""How far down a list the candidates of the usual routes are trusted, and the deep route's."""
+"""How far down a list the candidates of the usual plans are trusted, and the deep plan's."""
 
 
-class Route(BaseModel):
+class RetrievalPlan(BaseModel):
     """How many candidates to take from each source, for histories from some length up."""
 
     model_config = ConfigDict(extra="forbid")
@@ -27,21 +27,27 @@ class Route(BaseModel):
         return not self.n_indexed + self.n_shortlisted
 
 
-SCAN = Route(n_indexed=0, n_shortlisted=0, recall=1)
+SCAN = RetrievalPlan(n_indexed=0, n_shortlisted=0, recall=1)
 
 
 class SearchReport(BaseModel):
     """`search.json`: what indexing chose, and what it measured."""
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", validate_by_name=True, serialize_by_alias=True)
 
     item_index: str = Field(description="`Flat`, or a FAISS factory string after a projection.")
     user_index: str
     head: int = Field(default=HEAD, description="How far down a list candidates are trusted.")
-    routes: list[Route] = Field(default=[], description="By length. Empty for a flat, exact index.")
-    wide_route: Route | None = Field(default=None, description="For dislikes and added items.")
-    stored_recall: float = Field(
-        default=1, description="The stored lists' share of the exact top 10."
+    plans: list[RetrievalPlan] = Field(
+        default=[], alias="routes", description="By history length. Empty for a flat index."
+    )
+    wide_plan: RetrievalPlan | None = Field(
+        default=None, alias="wide_route", description="For dislikes and added items."
+    )
+    precomputed_recall: float = Field(
+        default=1,
+        alias="stored_recall",
+        description="The precomputed lists' share of the exact top 10.",
     )
     audience_candidates: int = Field(
         default=0, description="How many users each source puts forward."

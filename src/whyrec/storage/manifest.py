@@ -10,8 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from whyrec.errors import BundleError
 from whyrec.score.blend import Blend
+from whyrec.storage.format_1 import upgraded_blend
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 
 
@@ -64,16 +65,19 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def read_manifest(folder: Path) -> Manifest:
+    """The manifest of a version folder. Raises BundleError if it is damaged or too new."""
     path = folder / MANIFEST
     try:
         fields = orjson.loads(path.read_bytes())
-        if (found := fields["format_version"]) != FORMAT_VERSION:
+        if (found := fields["format_version"]) not in (1, FORMAT_VERSION):
             raise BundleError(
-                f"{folder} has bundle format {found}, and this whyrec reads format "
+                f"{folder} has bundle format {found}, and this whyrec reads formats 1 to "
                 f"{FORMAT_VERSION}. Upgrade whyrec."
             )
         if fields.pop("own_checksum") != _own_checksum(fields):
             raise _damaged(path, "it was changed after training")
+        if found == 1:
+            fields["blend"] = upgraded_blend(fields["blend"])
         return Manifest.model_validate(fields)
     except FileNotFoundError:
         raise _damaged(path, "it is missing") from None

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from whyrec.feedback import Kind
-from whyrec.score.blend import Blend, Block
+from whyrec.score.blend import Blend
 from whyrec.score.formula import ItemVectors
+from whyrec.score.parts.popularity import TypicalItem
 from whyrec.score.scoring import Scorer
 from whyrec.training.comparisons.questions import plain_answer
 from whyrec.training.comparisons.without import muted
@@ -29,15 +30,13 @@ def rows(*triples):
 
 def in_index_order(repeats=False):
     """Lists item 0 first, then item 1, and so on. Its one block is stored, for 2 users."""
-    block = Block(name="b", model="b", width=1, stored=True, weights=[1] * 6)
-    blend = Blend(blocks=[block], popularity={"likes": [1] * 6}, repeats=repeats)
-    zeros = np.zeros((N_ITEMS, 1), np.float32)
-    keys = np.column_stack([zeros, -np.arange(N_ITEMS, dtype=np.float32)])
-    none = zeros[:, :0]
-    return Scorer(blend, ItemVectors(keys, zeros, keys * 0, none.astype(np.int32), none, zeros[:2]))
+    blend = Blend(blocks=[], popularity={"likes": [1] * 6}, repeats=repeats)
+    column = -np.arange(N_ITEMS, dtype=np.float32)[:, None]
+    vectors = ItemVectors(column, column[:, :0], column[:, :0])
+    return Scorer(blend, vectors, {"popularity": TypicalItem(np.zeros(1))})
 
 
-def judged(history, targets, hidden=NONE_HIDDEN, repeats=False):
+def evaluated(history, targets, hidden=NONE_HIDDEN, repeats=False):
     panel = EvaluationUsers.of(Holdout(history, targets), 2, hidden)
     return panel.evaluate(in_index_order(repeats))[np.argsort(panel.users)]
 
@@ -68,7 +67,7 @@ def test_intervals_hold_the_true_mean_95_times_in_100():
     assert metrics.margin(samples[0, :3]) is None
 
 
-def test_every_user_with_a_like_is_judged_and_unreachable_likes_are_misses():
+def test_every_user_with_a_like_is_evaluated_and_unreachable_likes_are_misses():
     history = rows((0, 0, LIKE), (0, 1, TRIED), (1, 5, LIKE))
     past_the_catalogue, newcomer = N_ITEMS + 3, 7
     targets = rows(
@@ -76,7 +75,7 @@ def test_every_user_with_a_like_is_judged_and_unreachable_likes_are_misses():
         (1, 0, TRIED),
         (newcomer, 1, LIKE),
     )
-    outcome = judged(history, targets)
+    outcome = evaluated(history, targets)
     assert outcome.lists[:, :3].tolist() == [[2, 3, 4], [0, 1, 2]]
     assert outcome.history_lengths.tolist() == [2, 0]
     assert outcome.per_user("recall") == pytest.approx([1 / 3, 1])
@@ -85,7 +84,7 @@ def test_every_user_with_a_like_is_judged_and_unreachable_likes_are_misses():
 
 def test_repeats_and_hidden_items():
     history, hidden = rows((0, 0, LIKE), (0, 1, DISLIKE)), np.arange(N_ITEMS) == 2
-    outcome = judged(history, rows((0, 0, LIKE), (0, 2, LIKE)), hidden, repeats=True)
+    outcome = evaluated(history, rows((0, 0, LIKE), (0, 2, LIKE)), hidden, repeats=True)
     assert outcome.lists[0, :2].tolist() == [0, 3]
     assert outcome.headline()["recall@20"] == 0.5
 
@@ -102,7 +101,7 @@ def test_the_popular_list_counts_likes_and_leaves_out_seen_and_hidden_items():
 def test_coverage_groups_and_items_that_were_not_liked():
     history = rows(*[(0, item, LIKE) for item in range(5)])
     targets = rows((0, 5, LIKE), (0, 6, TRIED), (0, 29, DISLIKE), (1, 29, LIKE))
-    outcome, names = judged(history, targets), [*map(str, range(N_ITEMS))]
+    outcome, names = evaluated(history, targets), [*map(str, range(N_ITEMS))]
     ranking = Meter(names, names, NONE_HIDDEN, False).ranking("test", outcome, outcome, 2)
     assert ranking.whyrec.coverage == 25 / 30
     assert ranking.whyrec.not_liked.value == 0.5
@@ -132,7 +131,7 @@ def test_click_figures_leave_out_learned_pairs_and_unknown_items():
 def test_without_negative_feedback_its_items_still_count_as_seen():
     holdout = muted(Holdout(rows((0, 0, DISLIKE), (0, 1, LIKE)), rows((0, 2, LIKE))))
     assert holdout.history.strengths.tolist() == [0, 1]
-    assert judged(holdout.history, holdout.targets).lists[0, 0] == 2
+    assert evaluated(holdout.history, holdout.targets).lists[0, 0] == 2
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,10 @@
 import torch
 
 from tests.support.graphs import CPU, planted_task
-from whyrec.training.closed_form import spectrum
 from whyrec.training.fitting import choosing
 from whyrec.training.learning.process_group import ProcessGroup
 from whyrec.training.learning.trainer import Trainer
+from whyrec.training.parts import spectrum
 from whyrec.training.recipes import resolve_settings
 from whyrec.training.settings import SpectrumSettings
 

@@ -13,7 +13,9 @@ from whyrec.score.breakdown import breakdown
 from whyrec.score.ranking import rank_exactly
 from whyrec.training.dataset import Holdout
 from whyrec.training.evaluation.users import EvaluationUsers
-from whyrec.training.fitting.blending import best_candidates, choose_weights
+from whyrec.training.fitting.assembly import unweighed_scorer
+from whyrec.training.fitting.blending import choose_weights
+from whyrec.training.fitting.components import Components, histories_of
 from whyrec.training.fitting.fitted import fit_task
 from whyrec.training.learning.process_group import ProcessGroup
 from whyrec.training.learning.trainer import MODELS, Trainer
@@ -39,11 +41,19 @@ def test_served_scores_equal_the_trained_ones(fitted, recipe):
     fitted = fitted if recipe == "default" else fit(planted_task(), recipe)
     # Whatever validation chose, every part of the formula takes part.
     fade = Fade(half_life_seconds=2e7, floor=0.25)
-    weights = replace(fitted.weights, neighbours=torch.rand(5, 1), tilts=fitted.weights.tilts + 0.2)
-    task, choices = replace(fitted.task, fade=fade), replace(fitted.choices, fade=fade)
-    fitted, users = replace(fitted, task=task, choices=choices, weights=weights), task.validation
-    candidates = best_candidates(fitted.learned.parts, weights, users, 30)
-    trained, histories = weights.scores(candidates), task.rows.by_user(160)
+    weights = fitted.weights
+    terms, exponents = torch.rand_like(weights.terms), weights.exponents.clone()
+    exponents[: len(fitted.learned.blocks)] += 0.2
+    weights = replace(weights, terms=terms, exponents=exponents)
+    # A fifth of the history is disliked.
+    task = fitted.task
+    kinds = np.where(np.arange(len(task.rows)) % 5, task.rows.kinds, 2).astype(np.uint8)
+    rows = replace(task.rows, kinds=kinds)
+    task = replace(task, fade=fade, valid=Holdout(rows, task.valid.targets), dislike_strength=0.3)
+    fitted, users = replace(fitted, task=task, weights=weights), task.validation
+    components = Components(fitted.learned, task)
+    candidates = components.best_candidates(weights, users, 30)
+    trained, histories = components.scores(weights, candidates), rows.by_user(160)
     for row, user in enumerate(users.history.users.tolist()):
         served = fitted.scorer.scores(
             fitted.scorer.query(histories[user]), candidates.items[row].numpy()
@@ -73,17 +83,49 @@ def test_the_fallback_list_holds_items_that_people_liked(fitted):
 
 def test_blocks_of_noise_do_not_drag_the_blend_below_its_best_part(fitted):
     torch.manual_seed(0)
-    parts, task = fitted.learned.parts, fitted.task
+    learned, task = fitted.learned, fitted.task
     blocks = {
         name: block
         if name == "kgat"
         else replace(block, item_embeddings=100 * torch.randn_like(block.item_embeddings))
-        for name, block in parts.blocks.items()
+        for name, block in learned.blocks.items()
     }
-    parts, users = replace(parts, blocks=blocks, neighbours={}), task.validation
-    weights = choose_weights(parts, task, fitted.choices.settings.blend)
-    blended = users.quality(best_candidates(parts, weights, users, 20).items).mean()
+    components, users = Components(replace(learned, blocks=blocks, terms={}), task), task.validation
+    weights = choose_weights(components, fitted.settings.blend)
+    blended = users.quality(components.best_candidates(weights, users, 20).items).mean()
     assert blended > users.evaluate(blocks["kgat"]) - 0.01
+
+
+def test_the_networks_are_trained_on_the_formula_that_is_served(fitted):
+    task = fitted.task
+    kinds = (np.arange(len(task.rows)) % 3).astype(np.uint8)
+    rows = replace(task.rows, kinds=kinds)
+    task = replace(task, valid=Holdout(rows, task.valid.targets), dislike_strength=0.3)
+    feedback = task.validation.history
+    served = unweighed_scorer(fitted.learned, task).queries(histories_of(rows, feedback))
+    trained = torch.cat([b.user_vectors(feedback) for b in fitted.learned.blocks.values()], 1)
+    found = np.stack([query.vector[: trained.shape[1]] for query in served])
+    np.testing.assert_allclose(found, trained, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("more", "names"),
+    [
+        ([], {"spectrum"}),
+        (["spectrum.enabled=false"], set()),
+        (["spectrum.enabled=false", "blend.neighbours=0", "blend.paths=false"], set()),
+    ],
+)
+def test_a_score_needs_no_network(more, names):
+    task = planted_task()
+    scorer = fit(task, "default", "models=none", *more).scorer
+    assert {block.name for block in scorer.blend.blocks} == names
+    split = breakdown(scorer, History.of(like=[0, 4], dislike=[1]), 8)
+    [score] = scorer.scores(scorer.query(History.of(like=[0, 4], dislike=[1])), np.array([8]))
+    assert split.score == pytest.approx(score, abs=1e-4)
+    if len(more) < 3:
+        best = next(rank_exactly(scorer, [History.of(like=[0, 4, 8])], 5)).items
+        assert (best % 4 == 0).all()
 
 
 def test_where_only_popularity_predicts_the_blend_matches_it():
@@ -93,9 +135,9 @@ def test_where_only_popularity_predicts_the_blend_matches_it():
     task = Task(
         inventory(300, 150), rows[~is_held], Holdout(rows[~is_held], rows[is_held]), False, CPU
     )
-    panel = EvaluationUsers.of(task.valid, 300, task.inventory.hidden)
-    popular = panel.evaluate_popularity(task.rows, False).headline()
-    assert panel.evaluate(fit(task).scorer).headline()["ndcg@20"] > popular["ndcg@20"] - 0.01
+    evaluated = EvaluationUsers.of(task.valid, 300, task.inventory.hidden)
+    popular = evaluated.evaluate_popularity(task.rows, False).headline()
+    assert evaluated.evaluate(fit(task).scorer).headline()["ndcg@20"] > popular["ndcg@20"] - 0.01
 
 
 def test_old_feedback_fades_where_tastes_change():
@@ -108,11 +150,11 @@ def test_old_feedback_fades_where_tastes_change():
         [*new.users, *new.users], [*new.items, *old_items], times=[*new.times, *0 * new.times]
     )
     task = replace(steady, rows=rows, valid=Holdout(rows, steady.valid.targets))
-    panel = EvaluationUsers.of(task.valid, 160, task.inventory.hidden)
+    evaluated = EvaluationUsers.of(task.valid, 160, task.inventory.hidden)
     timed, timeless = (fit(task, "default", f"blend.time={flag}") for flag in (True, False))
     assert timed.scorer.blend.fade is not None
     assert timeless.scorer.blend.fade is None
-    gain = [panel.evaluate(each.scorer).headline()["ndcg@20"] for each in (timed, timeless)]
+    gain = [evaluated.evaluate(each.scorer).headline()["ndcg@20"] for each in (timed, timeless)]
     assert gain[0] > 1.15 * gain[1]
 
 
@@ -122,4 +164,5 @@ def test_many_dislikes_each_push_less_where_validation_says_so():
     kinds = np.where(np.arange(len(task.rows)) % 3, 2, 0).astype(np.uint8)
     rows = replace(task.rows, kinds=kinds)
     task = replace(task, rows=rows, valid=Holdout(rows, task.valid.targets))
-    assert 0 < fit(task).scorer.blend.dislike_strength < 0.3
+    # At a rank of 4, the items of one taste point the same way.
+    assert 0 < fit(task, "default", "spectrum.rank=4").scorer.blend.dislike_strength < 0.3

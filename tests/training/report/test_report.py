@@ -161,7 +161,7 @@ def test_data_too_small_to_hold_any_out(tmp_path):
     data = write_data(tmp_path / "data", {"interactions": ROWS[:12]})
     assert train(data, tmp_path).metrics == {}
     assert "quality is unknown" in stored(tmp_path)[1].text
-    assert "nothing to judge it by" in evaluate(data, tmp_path, ok=False).stderr
+    assert "nothing to evaluate it on" in evaluate(data, tmp_path, ok=False).stderr
 
 
 def test_full_compares_and_leaves_the_bundle_alone(one_table, tmp_path):

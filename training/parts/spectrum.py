@@ -1,8 +1,8 @@
-"""SIGformer's signed spectrum as a block of its own, in closed form.
+"""The spectrum: a block made of the top singular vectors of the feedback, in closed form.
 
-X = likes + c * negative edges, with one more row per entity
+X = likes + c * tried items, with one more row per entity
 V, s = the top right singular vectors and squared values of  row degree^-a X column degree^-b
-history_j = degree_j^-b V_j s / (s + lambda s_6)        key_i = degree_i^g V_i
+history_j = degree_j^-b V_j s / (s + lambda s_6)        item_i = degree_i^g V_i
 """
 
 from dataclasses import dataclass, replace
@@ -12,15 +12,15 @@ import torch
 from torch import Tensor
 
 from whyrec.training.coordinate_search import coordinate_search
+from whyrec.training.parts.base import FitContext, Learned
 from whyrec.training.settings import SpectrumSettings
 from whyrec.training.tensors.blocks import BlockVectors, spread
-from whyrec.training.tensors.feedback import Feedback
 from whyrec.training.tensors.sparse import Edges
 from whyrec.training.tensors.svd import top_singular
 from whyrec.training.tensors.task import Task
 
 N_ROUNDS = 3
-LADDERS: dict[str, list[float]] = {
+GRID: dict[str, list[float]] = {
     "popularity": [-0.5, 0, 0.25, 0.5, 1, 2, 4],
     "tried_weight": [-0.5, -0.2, 0, 0.25, 0.5, 0.8, 1.2],
     "negative_weight": [-0.3, 0, 0.25, 0.5, 0.8, 1],
@@ -39,31 +39,24 @@ FACTOR_SETTINGS = {"negative_weight", "fact_weight", "user_exponent", "item_expo
 
 @dataclass(frozen=True)
 class Factors:
+    """Squared singular values `[rank]`, vectors `[n_items, rank]` and degrees `[n_items, 1]`."""
+
     squares: Tensor
     vectors: Tensor
     degrees: Tensor
 
 
+def fit(context: FitContext) -> Learned:
+    """The `spectrum` block, unless it is switched off."""
+    if not (settings := context.settings.spectrum).enabled:
+        return Learned()
+    return Learned(blocks={"spectrum": spectrum_block(factorise(context.task, settings), settings)})
+
+
 def factorise(task: Task, settings: SpectrumSettings) -> Factors:
+    """The truncated singular value decomposition of the task's scaled matrix X."""
+    feedback, facts, edges = task.feedback, task.fact_rows, task.feedback.edges
     rank = max(settings.rank, WIDE_RANKS[0])  # spare directions make the leading ones converge
-    return _factorise(task.feedback, task.fact_rows, settings, rank)
-
-
-def visible_spectrum(feedback: Feedback) -> BlockVectors:
-    """A quick spectrum of one step's visible edges, so that it has not seen the step's targets."""
-    settings = SpectrumSettings(rank=128)
-    block = spectrum_block(_factorise(feedback, None, settings, settings.rank), settings)
-    return replace(
-        block,
-        item_embeddings=block.item_embeddings
-        / block.item_embeddings.norm(dim=1).mean().clamp_min(1e-6),
-    )
-
-
-def _factorise(
-    feedback: Feedback, facts: Edges | None, settings: SpectrumSettings, rank: int
-) -> Factors:
-    edges = feedback.edges
     values = feedback.signed(feedback.weights.new_full((), settings.negative_weight))
     if facts and settings.fact_weight:
         rows = torch.cat([edges.rows, facts.rows + edges.n_rows])
@@ -77,26 +70,25 @@ def _factorise(
 
 
 def spectrum_block(factors: Factors, settings: SpectrumSettings) -> BlockVectors:
+    """The item embeddings and history vectors that the settings make of a decomposition."""
     squares, vectors = factors.squares[: settings.rank], factors.vectors[:, : settings.rank]
     knee = settings.shrinkage * squares[min(5, len(squares) - 1)]
     history = (
         vectors * factors.degrees**-settings.item_exponent * (squares / (squares + knee + 1e-9))
     )
-    keys = vectors * factors.degrees ** (settings.key_exponent * settings.item_exponent)
-    return BlockVectors(keys, history, keys.new_full((), settings.tried_weight))
+    items = vectors * factors.degrees ** (settings.key_exponent * settings.item_exponent)
+    return BlockVectors(items, history, items.new_full((), settings.tried_weight))
 
 
 def choose_spectrum(task: Task, given: SpectrumSettings) -> SpectrumSettings:
     """Search the settings that were not given. Popularity takes part, as it will in the blend."""
     if task.validation is None or not (users := task.validation.for_search()):
         return given
-    ladders = {
-        name: ladder for name, ladder in LADDERS.items() if name not in given.model_fields_set
-    }
+    grid = {name: values for name, values in GRID.items() if name not in given.model_fields_set}
     unused = ["fact_weight"] * (not len(task.fact_rows))
-    unused += ["negative_weight", "tried_weight"] * bool(task.feedback.is_like.all())
-    ladders = {name: ladder for name, ladder in ladders.items() if name not in unused}
-    if ladders.keys() == {"popularity"}:
+    unused += ["negative_weight", "tried_weight"] * (not task.feedback.is_tried.any())
+    grid = {name: values for name, values in grid.items() if name not in unused}
+    if grid.keys() == {"popularity"}:
         return given
     popularity, sample = task.feedback.likes.item_counts.log1p(), users.with_history(128).history
 
@@ -108,15 +100,15 @@ def choose_spectrum(task: Task, given: SpectrumSettings) -> SpectrumSettings:
     def with_values(values: dict[str, float]) -> SpectrumSettings:
         return given.model_copy(update={k: v for k, v in values.items() if k != "popularity"})
 
-    def judge(values: dict[str, float]) -> float:
+    def evaluate(values: dict[str, float]) -> float:
         settings = with_values(values)
         needed = settings.model_dump(include=FACTOR_SETTINGS) | {"rank": max(settings.rank, 256)}
         block = spectrum_block(factors(SpectrumSettings(**needed)), settings)
         unit = spread(block.user_vectors(sample) @ block.item_embeddings.T, sample)
         return users.evaluate(replace(block, bias=values["popularity"] * unit * popularity))
 
-    start = {name: getattr(given, name, 0) for name in ladders}
-    best = coordinate_search(start, ladders, judge, n_rounds=2)
+    start = {name: getattr(given, name, 0) for name in grid}
+    best = coordinate_search(start, grid, evaluate, n_rounds=2)
     if best.get("rank") == WIDE_RANKS[0]:
-        best = coordinate_search(best, {"rank": WIDE_RANKS}, judge, least_gain=LEAST_WIDE_GAIN)
+        best = coordinate_search(best, {"rank": WIDE_RANKS}, evaluate, least_gain=LEAST_WIDE_GAIN)
     return with_values(best)

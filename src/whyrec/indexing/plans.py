@@ -9,10 +9,10 @@ from whyrec.arrays import Flags, Floats, Ints
 from whyrec.history import History
 from whyrec.score.formula import DISLIKE
 from whyrec.score.ranking import rank_exactly
-from whyrec.search.candidates import MAX_DISLIKES, follow, seekers_of
+from whyrec.search.candidates import MAX_DISLIKES, follow, plain_requests
 from whyrec.search.indices import Indices
-from whyrec.search.report import DEEP, HEAD, SCAN, Route
-from whyrec.search.shortlists import pulls_of
+from whyrec.search.report import DEEP, HEAD, SCAN, RetrievalPlan
+from whyrec.search.shortlists import shortlisted_scores
 
 RECALL, HEAD_RECALL, DEEP_RECALL = 0.994, 0.97, 0.99
 """To pass on a sample. `RECALL` is above 99% as the first count to pass may have been lucky."""
@@ -26,7 +26,7 @@ DEEPER = [(128, 128), (256, 256), (384, 384), (512, 512), (1024, 512), (2048, 10
 AGREEMENTS, AGREED = np.arange(0.1, 0.85, 0.05).round(2).tolist(), (64, 80, 96, 128, 192, 256, 384)
 """Overlaps past which the shortlists alone may do, and how many to take from them."""
 NUMBERS_PER_INDEXED_ITEM = 7
-"""An index search takes about as long, for each item, as scoring this many numbers of a key."""
+"""For each item in the index, a search takes about as long as this many multiplications."""
 
 
 def share_found(exact: Sequence[Ints], found: Sequence[Ints | None], k: int) -> float:
@@ -39,11 +39,13 @@ def share_found(exact: Sequence[Ints], found: Sequence[Ints | None], k: int) -> 
     return int(sum(map(np.count_nonzero, hits))) / n_wanted if n_wanted else 1.0
 
 
-def choose_routes(indices: Indices, rng: np.random.Generator) -> tuple[list[Route], Route, Route]:
-    """A route for each range of history lengths, the wide one and the deep one.
+def choose_plans(
+    indices: Indices, rng: np.random.Generator
+) -> tuple[list[RetrievalPlan], RetrievalPlan, RetrievalPlan]:
+    """A plan for each range of history lengths, the wide one and the deep one.
 
     Each is measured on trained users. Their items tend to agree, which makes a search easy, so a
-    route must also hold for histories of unrelated items, such as a new visitor's may be.
+    plan must also hold for histories of unrelated items, such as a new visitor's may be.
     """
     histories = indices.bundle.histories
     lengths = np.diff(histories.offsets)
@@ -51,7 +53,7 @@ def choose_routes(indices: Indices, rng: np.random.Generator) -> tuple[list[Rout
     awkward = _with_dislikes(indices, [histories[user] for user in users[:N_SAMPLED].tolist()], rng)
     wide = _first_to_pass(WIDE, _Trial(indices, awkward, HEAD, HEAD_RECALL))
     deep = _first_to_pass(DEEPER, _Trial(indices, awkward, DEEP, DEEP_RECALL))
-    scorer, routes = indices.bundle.scorer, []
+    scorer, plans = indices.bundle.scorer, []
     index_cost = NUMBERS_PER_INDEXED_ITEM * scorer.n_items / scorer.blend.width
     for low, high in pairwise((*LENGTHS, 2**62)):
         in_range = users[(low <= lengths[users]) & (lengths[users] < high)][:N_SAMPLED]
@@ -60,11 +62,11 @@ def choose_routes(indices: Indices, rng: np.random.Generator) -> tuple[list[Rout
             sample += _made_up(indices, max(low, 2), N_SAMPLED // 3, rng)
         unrelated = _Trial(indices, at_random(indices, sample[: N_SAMPLED // 2], rng))
         real = _Trial(indices, sample, HEAD, HEAD_RECALL)
-        route = _first_to_pass(NARROW + WIDE, unrelated, real)
-        if route.n_indexed:
-            route = _quickest_agreement(route, unrelated, real, index_cost)
-        routes.append(route.model_copy(update={"min_length": low}))
-    return routes, wide, deep
+        plan = _first_to_pass(NARROW + WIDE, unrelated, real)
+        if plan.n_indexed:
+            plan = _quickest_agreement(plan, unrelated, real, index_cost)
+        plans.append(plan.model_copy(update={"min_length": low}))
+    return plans, wide, deep
 
 
 def at_random(indices: Indices, like: list[History], rng: np.random.Generator) -> list[History]:
@@ -78,22 +80,22 @@ def at_random(indices: Indices, like: list[History], rng: np.random.Generator) -
 
 
 class _Trial:
-    """Histories with their exact lists, to try routes on."""
+    """Histories with their exact lists, to try plans on."""
 
     def __init__(
         self, indices: Indices, histories: list[History], depth: int = HEAD, recall: float = 0
     ) -> None:
-        """`recall` is what a route needs down to `depth`, beside `RECALL` of the top 10."""
+        """`recall` is what a plan needs down to `depth`, beside `RECALL` of the top 10."""
         self._indices, self._bars, bundle = indices, (RECALL, recall), indices.bundle
         lists = rank_exactly(bundle.scorer, histories, depth, bundle.hidden)
         self._exact = [one.items.tolist() for one in lists]
         self._n_wanted = np.sum([(len(one[:10]), len(one)) for one in self._exact], axis=0)
-        self._seekers = seekers_of(bundle.scorer, histories)
+        self._requests = plain_requests(bundle.scorer, histories)
 
-    def outcome(self, route: Route) -> Ints:
+    def outcome(self, plan: RetrievalPlan) -> Ints:
         """For each history: misses in the top 10, misses in all, and 1 if it needed a scan."""
-        indices, seekers, rows = self._indices, self._seekers, []
-        lists = follow(indices, [route] * len(seekers), seekers, indices.bundle.hidden)
+        indices, requests, rows = self._indices, self._requests, []
+        lists = follow(indices, [plan] * len(requests), requests, indices.bundle.hidden)
         for best, items in zip(self._exact, lists, strict=True):
             missed = set() if items is None else set(best).difference(items.tolist())
             rows.append((len(missed.intersection(best[:10])), len(missed), items is None))
@@ -104,45 +106,49 @@ class _Trial:
         return recalls
 
     def passes(self, outcome: Ints) -> bool:
-        """A route that often gives way to a scan fails."""
+        """A plan that often gives way to a scan fails."""
         is_sure = outcome[:, 2].sum() <= len(outcome) // 50
         return bool(is_sure and (self.recalls(outcome) >= self._bars).all())
 
-    def with_agreements(self, route: Route) -> Iterator[tuple[Route, Flags, Ints]]:
-        """Each way for a route to skip the index, the histories that then do, and the outcome."""
-        indices, seekers, usual = self._indices, self._seekers, self.outcome(route)
-        queries, left_out = [one.query for one in seekers], [one.left_out for one in seekers]
-        pulls = list(pulls_of(indices.shortlists, queries, left_out, indices.bundle.hidden))
+    def with_agreements(self, plan: RetrievalPlan) -> Iterator[tuple[RetrievalPlan, Flags, Ints]]:
+        """Each way for a plan to skip the index, the histories that then do, and the outcome."""
+        indices, requests, usual = self._indices, self._requests, self.outcome(plan)
+        queries, left_out = [one.query for one in requests], [one.left_out for one in requests]
+        listed = list(
+            shortlisted_scores(indices.shortlists, queries, left_out, indices.bundle.hidden)
+        )
         for count in AGREED:
-            alone = self.outcome(Route(n_indexed=0, n_shortlisted=count))
+            alone = self.outcome(RetrievalPlan(n_indexed=0, n_shortlisted=count))
             for agreement in AGREEMENTS:
-                quicker = route.model_copy(update={"agreement": agreement, "n_agreed": count})
-                skips = np.array([one.suffice(quicker) for one in pulls])
+                quicker = plan.model_copy(update={"agreement": agreement, "n_agreed": count})
+                skips = np.array([one.suffice(quicker) for one in listed])
                 yield quicker, skips, np.where(skips[:, None], alone, usual)
 
 
-def _first_to_pass(ladder: list[tuple[int, int]], *trials: _Trial) -> Route:
-    """The route's `recall` is from the last trial."""
-    for n_indexed, n_shortlisted in ladder:
-        route = Route(n_indexed=n_indexed, n_shortlisted=n_shortlisted)
+def _first_to_pass(counts: list[tuple[int, int]], *trials: _Trial) -> RetrievalPlan:
+    """The plan's `recall` is from the last trial."""
+    for n_indexed, n_shortlisted in counts:
+        plan = RetrievalPlan(n_indexed=n_indexed, n_shortlisted=n_shortlisted)
         for trial in trials:
-            if not trial.passes(outcome := trial.outcome(route)):
+            if not trial.passes(outcome := trial.outcome(plan)):
                 break
         else:
-            route.recall = float(trial.recalls(outcome)[0])
-            return route
+            plan.recall = float(trial.recalls(outcome)[0])
+            return plan
     return SCAN
 
 
-def _quickest_agreement(route: Route, unrelated: _Trial, real: _Trial, index_cost: float) -> Route:
-    """The route, skipping the index in the way that saves real users most and still passes.
+def _quickest_agreement(
+    plan: RetrievalPlan, unrelated: _Trial, real: _Trial, index_cost: float
+) -> RetrievalPlan:
+    """The plan, skipping the index in the way that saves real users most and still passes.
 
     `index_cost` is how many candidates can be scored in the time of one search.
     """
-    best, best_saving = route, 0.0
-    usual_cost = index_cost + route.n_indexed + route.n_shortlisted
+    best, best_saving = plan, 0.0
+    usual_cost = index_cost + plan.n_indexed + plan.n_shortlisted
     for (*_, on_unrelated), (quicker, skips, on_real) in zip(
-        unrelated.with_agreements(route), real.with_agreements(route), strict=True
+        unrelated.with_agreements(plan), real.with_agreements(plan), strict=True
     ):
         saving = skips.mean() * (usual_cost - quicker.n_agreed)
         if saving > best_saving and unrelated.passes(on_unrelated) and real.passes(on_real):

@@ -3,7 +3,7 @@
 import torch
 
 from tests.support.graphs import planted_task
-from whyrec.training.closed_form.neighbours import nearest
+from whyrec.training.parts.neighbours import nearest
 
 
 def test_neighbours_match_the_dense_formula():
@@ -15,5 +15,6 @@ def test_neighbours_match_the_dense_formula():
         degrees[:, None] ** -0.5 * (matrix.T * matrix.sum(1) ** -0.5 @ matrix) * degrees**-0.3
     )
     expected.fill_diagonal_(0)
-    torch.testing.assert_close(table.scores, expected.gather(1, table.items.long()))
-    torch.testing.assert_close(table.scores.sort(descending=True).values, expected.topk(5).values)
+    items, scores = torch.as_tensor(table.items), torch.as_tensor(table.scores)
+    torch.testing.assert_close(scores, expected.gather(1, items.long()))
+    torch.testing.assert_close(scores.sort(descending=True).values, expected.topk(5).values)

@@ -1,43 +1,48 @@
-"""The sparse term: for each item, the items most often liked with it or sharing its facts.
+"""Neighbours: for each item, the items most often liked with it or sharing its facts.
 
     N[j, i] = degree_j^-a * (sum over rows r that hold both of  size_r^-b) * degree_i^-c
 
 A row is a user's likes, or the items of one entity. Low-rank blocks blur exactly these near ties.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
+from whyrec.arrays import Floats
+from whyrec.score.parts.neighbours import NeighbourTable
+from whyrec.training.parts.base import FitContext, FittedTerm, Learned
 from whyrec.training.tensors.sparse import Edges
-from whyrec.training.tensors.task import Task
 
 LONGEST_ROW = 1000
 LARGEST_ENTITY = 300
 PRODUCTS_PER_CHUNK = 2 * 10**7
 
 
-@dataclass(frozen=True)
-class Neighbours:
-    """`[n_items, n_neighbours]` each, padded with zero scores."""
+def fit(context: FitContext) -> Learned:
+    """The `neighbours` term: a table from feedback and, where there are facts, one from those."""
+    if not (size := context.settings.blend.neighbours):
+        return Learned()
+    feedback, facts = context.task.feedback, context.task.fact_rows
+    weights = feedback.signed(feedback.weights.new_tensor(0.5))
+    tables = [nearest(feedback.edges, weights, size, (0.5, 0.5, 0.3))]
+    facts = facts.subset((facts.degrees[facts.rows] <= LARGEST_ENTITY).nonzero().squeeze(1))
+    if len(facts):
+        tables.append(nearest(facts, weights.new_ones(len(facts)), -(-size // 2), (0.5, 1.0, 0.5)))
+    return Learned(terms={"neighbours": FittedTerm(tables, _side_by_side)})
 
-    items: Tensor
-    scores: Tensor
 
-    def boosts(self, edges: Edges, weights: Tensor) -> Tensor:
-        """`[n_rows, n_items]`, the weighted sums of the rows of N. Keep `edges` to a few users."""
-        cells = self.items.index_select(0, edges.columns) + (edges.rows * edges.n_columns)[:, None]
-        values = self.scores.index_select(0, edges.columns) * weights[:, None]
-        table = values.new_zeros(edges.n_rows * edges.n_columns)
-        return table.scatter_add_(0, cells.flatten(), values.flatten()).view(edges.n_rows, -1)
+def _side_by_side(tables: Sequence[NeighbourTable], factors: Floats) -> NeighbourTable:
+    scores = [table.scores * own[table.items] for table, own in zip(tables, factors, strict=True)]
+    return NeighbourTable(np.hstack([table.items for table in tables]), np.hstack(scores))
 
 
 def nearest(
     rows: Edges, weights: Tensor, size: int, exponents: tuple[float, float, float]
-) -> Neighbours:
+) -> NeighbourTable:
     """The `size` largest entries in each row of N, for `exponents` (a, b, c)."""
     source, row, target = exponents
     n_items, row_sizes = rows.n_columns, rows.degrees.index_select(0, rows.rows).float()
@@ -64,17 +69,4 @@ def nearest(
             n_kept = min(len(values), size)
             items[item, :n_kept], scores[item, :n_kept] = others[best], values[best]
     scores *= degrees[:, None] ** -source
-    return Neighbours(*(torch.as_tensor(a, device=weights.device) for a in (items, scores)))
-
-
-def neighbour_tables(task: Task, size: int) -> dict[str, Neighbours]:
-    if not size:
-        return {}
-    feedback, facts = task.feedback, task.fact_rows
-    weights = feedback.signed(feedback.weights.new_tensor(0.5))
-    tables = {"co-liked": nearest(feedback.edges, weights, size, (0.5, 0.5, 0.3))}
-    facts = facts.subset((facts.degrees[facts.rows] <= LARGEST_ENTITY).nonzero().squeeze(1))
-    if len(facts):
-        ones = weights.new_ones(len(facts))
-        tables["facts"] = nearest(facts, ones, -(-size // 2), (0.5, 1.0, 0.5))
-    return tables
+    return NeighbourTable(items, scores)

@@ -1,0 +1,37 @@
+"""Every part of the score, in the order of fitting. A new part is one module and one line here."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+
+from whyrec.training.closed_form.fact_regression import FactRidge
+from whyrec.training.learning.loop import seed_torch
+from whyrec.training.parts import neighbours, networks, popularity, spectrum
+from whyrec.training.parts.base import FitContext, Learned
+from whyrec.training.tensors.blocks import BlockVectors
+
+PARTS: list[Callable[[FitContext], Learned]] = [
+    networks.fit,
+    spectrum.fit,
+    neighbours.fit,
+    popularity.fit,
+]
+
+
+def fit_parts(context: FitContext) -> Learned:
+    """Fit every part in turn, and return all that they learned."""
+    for fit in PARTS:
+        seed_torch(context.trainer.seed)  # so that no part depends on which others are switched on
+        learned = fit(context)
+        blocks = {name: _with_cold_items(b, context.ridge) for name, b in learned.blocks.items()}
+        context = replace(context, so_far=context.so_far | replace(learned, blocks=blocks))
+    return context.so_far
+
+
+def _with_cold_items(block: BlockVectors, ridge: FactRidge) -> BlockVectors:
+    """Give the items that have no feedback the vectors that their facts predict."""
+    if block.users is not None:
+        return block
+    items, history = ridge.fill(torch.cat([block.item_embeddings, block.history], 1)).chunk(2, 1)
+    return replace(block, item_embeddings=items.contiguous(), history=history.contiguous())
