@@ -11,13 +11,14 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from numbers import Integral
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from whyrec import remote
 from whyrec.api.model import Model
-from whyrec.errors import TrainingError, WhyrecError, needing_train_extra
+from whyrec.errors import SettingsError, TrainingError, WhyrecError, needing_train_extra
 
 
 def train(
@@ -58,6 +59,10 @@ def train(
         SettingsError: An argument holds a bad value.
         PromotionError: `out` has a serving model, and the new one must not replace it.
     """
+    if device not in ("auto", "cpu", "cuda"):
+        raise SettingsError(f"device must be auto, cpu or cuda, not {device!r}.")
+    if not (isinstance(seed, Integral) and 0 <= seed <= 2**31):
+        raise SettingsError(f"seed must be a whole number from 0 to {2**31}, not {seed!r}.")
     assignments = [f"{key}={_as_text(value)}" for key, value in _flattened(settings or {})]
     arguments = {
         "data": interactions,
@@ -68,7 +73,7 @@ def train(
             "assignments": assignments,
             "models": None if models is None else _as_text(models),
         },
-        "job": {"seed": seed, "device": device, "force": force},
+        "job": {"seed": int(seed), "device": device, "force": force},
     }
     if out is not None:
         version = _run_apart(arguments | {"out": out}, dict(os.environ), verbose)
@@ -107,7 +112,7 @@ def _run_apart(arguments: dict[str, Any], environment: dict[str, str], verbose: 
     try:
         message = pickle.dumps(arguments, pickle.HIGHEST_PROTOCOL)
     except (pickle.PicklingError, TypeError, AttributeError) as error:
-        raise TrainingError(f"An argument is not a frame or a plain value: {error}") from None
+        raise SettingsError(f"An argument is not a frame or a plain value: {error}") from None
     with TemporaryDirectory(prefix="whyrec-") as scratch:
         outcome_file, lines = Path(scratch) / "outcome", []
         with subprocess.Popen(

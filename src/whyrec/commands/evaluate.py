@@ -8,7 +8,7 @@ import typer
 
 from whyrec import remote
 from whyrec.commands.reading_flags import DataArgument, with_reading_flags
-from whyrec.commands.training_flags import Device, DeviceOption, lasting_imports
+from whyrec.commands.training_flags import Device, DeviceOption
 from whyrec.errors import SettingsError
 
 app = typer.Typer()
@@ -69,8 +69,7 @@ def evaluate(
         dataset = load_dataset(data, options, read_live(folder, collect=False)[0])
         match = rescoring.Match.of(bundle, dataset, options.negatives == "sampled")
         if full:
-            with lasting_imports():
-                from whyrec.training.comparisons.questions import full_figures
+            from whyrec.training.comparisons.questions import full_figures
 
             figures = full_figures(bundle.manifest, dataset, options, match.notes, device.value)
         elif task is Task.CLICK:

@@ -11,7 +11,6 @@ from whyrec.commands.training_flags import (
     Device,
     DeviceOption,
     SeedOption,
-    lasting_imports,
     with_settings_flags,
 )
 
@@ -35,7 +34,7 @@ def train(
     device: DeviceOption = Device.AUTO,
     seed: SeedOption = 0,
     force: Annotated[
-        bool, typer.Option(help="Switch to a model that fails the sanity gate.")
+        bool, typer.Option(help="Switch to a model that fails the promotion check.")
     ] = False,
 ) -> None:
     """Train on DATA and publish a new model version."""
@@ -43,8 +42,7 @@ def train(
 
     options = ReadOptions.of(reading)
 
-    with lasting_imports():
-        from whyrec.training.pipeline import Job, run_training
+    from whyrec.training.pipeline import Job, run_training
 
     with remote.for_training(out) as folder:
         manifest = run_training(Job(data, folder, options, seed, device.value, force), settings)

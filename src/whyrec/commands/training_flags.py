@@ -1,9 +1,7 @@
-"""What the commands that train share: their flags, and a quick way to import torch."""
+"""The flags that the commands which train have in common."""
 
 import functools
-import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,7 +22,7 @@ DeviceOption = Annotated[
 ]
 SeedOption = Annotated[int, typer.Option(min=0, max=2**31, help="Seeds the split and the models.")]
 _FLAGS = [
-    flag("models", str | None, "--models", None, "Some of kgat,ripple,sigformer."),
+    flag("models", str | None, "--models", None, "Some of kgat,ripple,sigformer; or none."),
     flag("recipe", str | None, "--recipe", None, "default, or paper for the published models."),
     flag("config", Path | None, "--config", None, "A TOML file of settings, as `tune` writes."),
     flag("assignments", list[str] | None, "--set", "KEY=VALUE", "One setting; repeatable."),
@@ -43,14 +41,3 @@ def with_settings_flags(command: Callable[..., None]) -> Callable[..., None]:
         command(**arguments, settings=settings)
 
     return with_flags_for(run, "settings", _FLAGS)
-
-
-@contextmanager
-def lasting_imports() -> Iterator[None]:
-    """Modules live as long as the process, and searching torch's for garbage takes 0.7 s."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()

@@ -11,7 +11,6 @@ from whyrec.commands.training_flags import (
     Device,
     DeviceOption,
     SeedOption,
-    lasting_imports,
     with_settings_flags,
 )
 from whyrec.errors import SettingsError
@@ -49,8 +48,7 @@ def tune(
         raise SettingsError(f"--minutes must be more than 0, not {minutes:g}.")
     options = ReadOptions.of(reading)
 
-    with lasting_imports():
-        from whyrec.training.tuning import Search, run_search
+    from whyrec.training.tuning import Search, run_search
 
     search = Search(data, options, out, 60 * minutes, trials, seed, device.value)
     typer.echo(run_search(search, settings))
