@@ -73,7 +73,12 @@ def train(
             "assignments": assignments,
             "models": None if models is None else _as_text(models),
         },
-        "job": {"seed": int(seed), "device": device, "force": force},
+        "job": {
+            "seed": int(seed),
+            "device": device,
+            "force": force,
+            "switch": switch or out is None,
+        },
     }
     if out is not None:
         version = _run_apart(arguments | {"out": out}, dict(os.environ), verbose)
@@ -154,8 +159,7 @@ def _run(
         options, resolved = ReadOptions.of(reading), resolve_settings(**settings)
         from whyrec.training.pipeline import Job, run_training
 
-        with remote.for_training(out) as folder:
-            manifest = run_training(Job(data, folder, options, **job), resolved)
+        manifest = run_training(Job(data, out, options, **job), resolved)
     assert manifest is not None
     return manifest.version
 

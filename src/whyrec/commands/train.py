@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from whyrec import remote
 from whyrec.commands.reading_flags import DataArgument, with_reading_flags
 from whyrec.commands.training_flags import (
     Device,
@@ -36,6 +35,9 @@ def train(
     force: Annotated[
         bool, typer.Option(help="Switch to a model that fails the promotion check.")
     ] = False,
+    switch: Annotated[
+        bool, typer.Option(help="With --no-switch, publish the version without serving it.")
+    ] = True,
 ) -> None:
     """Train on DATA and publish a new model version."""
     from whyrec.training.data.options import ReadOptions
@@ -44,20 +46,22 @@ def train(
 
     from whyrec.training.pipeline import Job, run_training
 
-    with remote.for_training(out) as folder:
-        manifest = run_training(Job(data, folder, options, seed, device.value, force), settings)
-    if manifest:
-        announce(manifest, out)
+    job = Job(data, out, options, seed, device.value, force, switch)
+    if manifest := run_training(job, settings):
+        _announce(manifest, out, switch)
 
 
-def announce(manifest: "Manifest", artifacts: str) -> None:
+def _announce(manifest: "Manifest", artifacts: str, is_serving: bool) -> None:
     from whyrec.storage.bundle import REPORT
-    from whyrec.storage.versions import version_folder
+    from whyrec.storage.versions import use_command, version_folder
 
     for name, figures in manifest.metrics.items():
         values = "  ".join(f"{measure} {value:.4f}" for measure, value in figures.items())
         typer.echo(f"{name.replace('_', ', '):18}{values}")
+    for objection in manifest.promotion.get("objections", ()):
+        typer.echo(f"--force overrode the promotion check: {objection}.", err=True)
     typer.echo(f"Published model {manifest.version}.")
-    typer.echo(
-        f"Report: {artifacts.rstrip('/')}/{version_folder(Path(), manifest.version) / REPORT}"
-    )
+    if not is_serving:
+        typer.echo(f"To serve it, run: {use_command(artifacts, manifest.version)}")
+    report = version_folder(Path(), manifest.version) / REPORT
+    typer.echo(f"Report: {artifacts.rstrip('/')}/{report}")

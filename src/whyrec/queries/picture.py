@@ -23,7 +23,7 @@ def explanation_html(answer: Json) -> str:
     return "".join(
         [
             '<div class="tex2jax_ignore mathjax_ignore">',
-            f"<p><b>{escape(heading)}</b><br>{escape(answer['reason'])}</p>",
+            f"<p><b>{escape(heading)}</b><br/>{escape(answer['reason'])}</p>",
             paths_svg([path for path in answer["paths"] if path["nodes"]]),
             *(Table.of_rows(rows)._repr_html_() for rows in tables if rows),
             "</div>",
