@@ -163,13 +163,13 @@ def refusal(promotion: versions.Promotion, version: str, artifacts: Path | str) 
 
 
 def _serving_bundle(artifacts: Path) -> Bundle | None:
-    """The current version or, if its histories are damaged, the newest good one before it."""
+    """The current version or, if its histories are damaged, the newest accepted one before it."""
     try:
         listed = versions.list_versions(artifacts)
     except BundleError:
         return None
     for version, _, manifest, status in sorted(listed, key=lambda one: one.is_current)[::-1]:
-        if manifest and status == "good":
+        if manifest and status == "accepted":
             folder = versions.version_folder(artifacts, version)
             needed = {k: v for k, v in manifest.checksums.items() if versions.is_history_file(k)}
             try:

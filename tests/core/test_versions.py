@@ -73,7 +73,7 @@ def test_prune_keeps_good_versions_before_refused_and_unreadable_ones(tmp_path):
     versions.use(tmp_path, current)
     listed = json.loads(run("versions", "--artifacts", tmp_path, "list", "--json"))
     statuses = sorted(one["status"] for one in listed)
-    assert statuses == ["good", "good", "refused", "refused", "unreadable"]
+    assert statuses == ["accepted", "accepted", "refused", "refused", "unreadable"]
     versions.prune(tmp_path, 2)
     assert left(tmp_path) == {good, current, refused[1]}
     versions.prune(tmp_path, 1)

@@ -146,7 +146,7 @@ def test_whole_runs_are_refused_forced_or_left_as_candidates(artifacts):
     with pytest.raises(PromotionError, match=f"(?s)histories changed.*--artifacts {artifacts}$"):
         quick.train(frame(shuffled(GOOD, 0)), artifacts)
     quick.train(frame(GOOD), artifacts, job={"switch": False, "seed": 1})
-    assert statuses(artifacts) == ["*good", "refused", "good"]
+    assert statuses(artifacts) == ["*accepted", "refused", "accepted"]
     forced = quick.train(frame(GOOD[:180]), artifacts, job={"force": True})
     assert forced.promotion["objections"]
-    assert statuses(artifacts) == ["good", "refused", "good", "*good"]
+    assert statuses(artifacts) == ["accepted", "refused", "accepted", "*accepted"]

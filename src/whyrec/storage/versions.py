@@ -28,7 +28,7 @@ _FULL_BYTES = 2**20
 """A disk with less free space than this counts as full."""
 _VERSION_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
 
-Status = Literal["good", "refused", "unreadable"]
+Status = Literal["accepted", "refused", "unreadable"]
 
 
 class Promotion(BaseModel):
@@ -152,7 +152,7 @@ def list_versions(artifacts: Path) -> list[Listed]:
     def status(version: str) -> Status:
         if version not in checks:
             return "unreadable"
-        return "refused" if checks[version].is_refused and version not in served else "good"
+        return "refused" if checks[version].is_refused and version not in served else "accepted"
 
     listed = [Listed(name, name == current, one, status(name)) for name, one in manifests.items()]
     # Names sort by time only to the second.
@@ -180,7 +180,7 @@ def use_command(artifacts: Path | str, version: str) -> str:
 def prune(artifacts: Path, keep: int) -> list[str]:
     """Remove old versions and what killed runs left behind, and return the removed names.
 
-    The current version stays, and so do `keep` others: the newest good ones first, then refused
+    The current version stays, and so do `keep` others: the newest accepted ones first, then refused
     ones. If the current version is damaged, services are still running on an earlier one, so this
     raises a BundleError and removes no version.
     """
@@ -197,7 +197,7 @@ def prune(artifacts: Path, keep: int) -> list[str]:
             ) from None
     # Folders with other names are the user's own.
     others = [listed for listed in others if _VERSION_NAME.fullmatch(listed.version)]
-    others.sort(key=lambda listed: ("unreadable", "refused", "good").index(listed.status))
+    others.sort(key=lambda listed: ("unreadable", "refused", "accepted").index(listed.status))
     for listed in others[: max(len(others) - keep, 0)]:
         if listed.version != pointed_at(artifacts):  # The pointer may have moved since the listing.
             leaving = version_folder(artifacts, f".{listed.version}.partial")

@@ -97,4 +97,4 @@ def test_the_jobs_script_ends_with_3_when_a_model_is_refused_under_torchrun(data
     assert "failed the promotion check" in done.stderr
     assert "Traceback" not in done.stderr
     assert versions.current_version(out) == serving
-    assert [one.status for one in versions.list_versions(out)] == ["good", "good"]
+    assert [one.status for one in versions.list_versions(out)] == ["accepted", "accepted"]
