@@ -45,7 +45,8 @@ class Checkpoint:
         So a fit never resumes from the state of a different fit.
         """
         tables = [task.rows, *((task.valid.history, task.valid.targets) if task.valid else ())]
-        name = _digest(f"{task.fade} {task.repeats} {description}", task.inventory, tables)
+        weighting = f"{task.fade} {task.dislike_strength} {task.repeats}"
+        name = _digest(f"{weighting} {description}", task.inventory, tables)
         return cls(artifacts / FOLDER / f"{name}.pt")
 
     def load(self) -> dict[str, Any] | None:

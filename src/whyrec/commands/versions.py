@@ -75,7 +75,9 @@ def use(
 @app.command()
 def prune(
     context: typer.Context,
-    keep: Annotated[int, typer.Option(min=0, help="How many others to keep, accepted ones first.")] = 3,
+    keep: Annotated[
+        int, typer.Option(min=0, help="How many others to keep, accepted ones first.")
+    ] = 3,
     artifacts: Artifacts = None,
 ) -> None:
     """Remove old versions, and what killed training runs left. Live data stays."""
