@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from whyrec.arrays import Flags, Floats, Ints, offsets_of
-from whyrec.feedback import Kind
+from whyrec.feedback import Events, Kind, likely_types
 from whyrec.history import Histories
 from whyrec.storage.graph import FactGraph
 
@@ -33,6 +33,19 @@ class Interactions:
     strengths: Floats  # float32
     authorities: Ints  # uint8
     times: Floats  # float64 Unix seconds, NaN where unknown
+    types: Ints = None  # type: ignore[assignment]  # uint8; if not given, the likeliest ones
+
+    def __post_init__(self) -> None:
+        if self.types is None:
+            types = likely_types(self.kinds, self.strengths, self.authorities)
+            object.__setattr__(self, "types", types)
+
+    @classmethod
+    def of(cls, events: Events) -> Self:
+        """The rows for events that are all entries of a history: no returns and no undos."""
+        times = np.ascontiguousarray(events.times)
+        columns = events.kinds, events.strengths, events.authorities, times, events.types
+        return cls(events.users, events.items, *columns)
 
     def __len__(self) -> int:
         return len(self.users)
@@ -58,6 +71,7 @@ class Interactions:
             rows.strengths,
             rows.authorities,
             rows.times,
+            rows.types,
         )
 
 
@@ -86,7 +100,7 @@ class Inventory:
 
 @dataclass(frozen=True)
 class Holdout:
-    """Rows to judge a model by, and the feedback that it may know for their users.
+    """Rows to evaluate a model on, and the feedback that it may know for their users.
 
     Each table has one row per user and item. `targets` holds every kind of feedback. Those from a
     `test` file may have indices past the inventory: users with no history, items no list can hold.
@@ -109,3 +123,5 @@ class Split:
     method: str
     """One sentence for the user on how the rows were split."""
     by_time: bool = False
+    log: Events | None = None
+    """Every event behind the served model's histories, which the bundle keeps."""

@@ -10,7 +10,8 @@ import numpy as np
 
 from whyrec.arrays import offsets_of
 from whyrec.errors import TrainingError
-from whyrec.history import Likers
+from whyrec.feedback import Events, counting_events
+from whyrec.history import EventLog, Likers
 from whyrec.items.filters import Numbers
 from whyrec.storage.bundle import Listing, write_part, write_texts
 from whyrec.storage.manifest import Manifest, write_manifest
@@ -26,16 +27,27 @@ def write_bundle(
     inventory: Inventory,
     rows: Interactions,
     parts: Mapping[str, "DataclassInstance"],
+    log: Events | None = None,
 ) -> None:
-    """Write the data that serving needs, the model's `parts` and the manifest."""
+    """Write the data that serving needs, the model's `parts` and the manifest.
+
+    `rows` are what the model learned from, and `log` is every event behind them, sorted by user.
+    """
+    entries = rows
+    if log is not None and log.is_posted.any():  # The model may have left some of these out.
+        entries = Interactions.of(counting_events(log))
     likes = rows[rows.is_like]
     likers = likes.users[np.lexsort((likes.users, likes.items))]
     from_data: dict[str, DataclassInstance] = {
         "listing": Listing(inventory.hidden),
         "graph": inventory.graph,
-        "histories": rows.by_user(inventory.n_users),
+        "histories": entries.by_user(inventory.n_users),
         "likers": Likers(offsets_of(likes.items, inventory.n_items), likers),
     }
+    if log is not None:
+        stored = EventLog.of(log, inventory.n_users)
+        if len(log) != len(entries) or stored.has_details:  # If not, the histories say it all.
+            from_data["events"] = stored
     if inventory.numbers:
         from_data["numbers"] = Numbers(np.array(list(inventory.numbers.values())))
         write_texts(folder, "numbers", list(inventory.numbers))

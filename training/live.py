@@ -3,13 +3,11 @@
 from contextlib import closing
 from pathlib import Path
 
-from whyrec.feedback import EVENT_MEANINGS
 from whyrec.live.archive import Archive, Position
-from whyrec.live.merge import UNDO
 from whyrec.live.mirror import Mirror
 from whyrec.live.opening import open_store
-from whyrec.live.store import STAMPS_PER_SECOND
-from whyrec.training.data.live_rows import ItemEdit, LiveEvent, LiveRows, Undo
+from whyrec.live.records import Deletion, Event, user_hash
+from whyrec.training.data.live_rows import LiveRows
 
 
 def read_live(artifacts: Path, *, collect: bool = True) -> tuple[LiveRows, dict[str, int]]:
@@ -29,13 +27,8 @@ def read_live(artifacts: Path, *, collect: bool = True) -> tuple[LiveRows, dict[
         position = Position(archive.latest_run(), max(mirror.deletions.values(), default=0))
         events = [e for e in archive.all_events() if e.stamp > mirror.deletions.get(e.user, 0)]
     rows = LiveRows(
-        [
-            LiveEvent(e.user, e.item, *EVENT_MEANINGS[e.type], e.time)
-            for e in events
-            if e.type != UNDO
-        ],
-        [Undo(e.user, e.item, e.time) for e in events if e.type == UNDO],
-        {item: ItemEdit(e.title, e.facts, e.hidden) for item, e in sorted(mirror.edits.items())},
-        {user: stamp / STAMPS_PER_SECOND for user, stamp in mirror.deletions.items()},
+        [Event(e.user, e.item, e.type, e.time, e.key) for e in events],
+        dict(sorted(mirror.edits.items())),
+        {user_hash(user): Deletion(stamp) for user, stamp in mirror.deletions.items()},
     )
     return rows, position._asdict()

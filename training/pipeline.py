@@ -143,7 +143,7 @@ def _stage(job: Job, artifacts: Path, fit: _Fit, staging: ExitStack) -> tuple[Pa
     parts = {**served.served_parts(), "calibration": calibration}
     folder = staging.enter_context(versions.staged(artifacts, manifest.version))
     assessment.write(folder, manifest)
-    write_bundle(folder, manifest, served.task.inventory, served.task.rows, parts)
+    write_bundle(folder, manifest, served.task.inventory, served.task.rows, parts, fit.split.log)
     return folder, manifest
 
 

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from whyrec.arrays import Floats, Ints
-from whyrec.feedback import Authority, Kind
+from whyrec.arrays import Flags, Floats, Ints, offsets_of
+from whyrec.feedback import Authority, Events, Kind, constant, is_constant, likely_types
 
 _DISLIKE = bytes([Kind.DISLIKE])
 
@@ -23,7 +24,14 @@ class History:
     authorities: Ints
     times: Floats
     user_index: int | None = None
-    """The row of a trained user, which stored blocks need."""
+    """The row of a trained user, which transductive blocks need."""
+    recorded_types: Ints | None = None
+
+    @classmethod
+    def from_events(cls, counting: Events, user_index: int | None = None) -> Self:
+        """The history whose entries are these events, as `counting_events` gives them."""
+        columns = counting.kinds, counting.strengths, counting.authorities, counting.times
+        return cls(counting.items, *columns, user_index, counting.types)
 
     @classmethod
     def of(
@@ -35,6 +43,13 @@ class History:
 
     def __len__(self) -> int:
         return len(self.items)
+
+    @property
+    def types(self) -> Ints:
+        """The `EventType` of each entry."""
+        if self.recorded_types is None:
+            return likely_types(self.kinds, self.strengths, self.authorities)
+        return self.recorded_types
 
     @property
     def n_met(self) -> int:
@@ -67,6 +82,8 @@ class Histories:
     strengths: Floats
     authorities: Ints
     times: Floats
+    types: Ints | None = None
+    """Bundles of format 1 do not have these."""
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -80,7 +97,75 @@ class Histories:
             self.authorities[own],
             self.times[own],
             user_index,
+            None if self.types is None else self.types[own],
         )
+
+
+_OPTIONAL_COLUMNS: dict[str, tuple[float, type]] = {
+    "quantities": (np.nan, np.float32),
+    "identities": (0, np.uint64),
+    "is_posted": (False, np.bool_),
+    "sessions": (0, np.uint64),
+    "values": (np.nan, np.float64),
+}
+
+
+def events_of(
+    users: Ints, items: Ints, types: Ints, strengths: Floats, times: Floats, **given: Any
+) -> Events:
+    """Events from their columns. One that is not `given`, or is None, is unknown throughout."""
+    optional: dict[str, Any] = {
+        name: constant(*default, len(items)) if given.get(name) is None else given[name]
+        for name, default in _OPTIONAL_COLUMNS.items()
+    }
+    return Events(users, items, types, strengths, times, **optional)
+
+
+@dataclass(frozen=True)
+class EventLog:
+    """Every event behind a bundle's histories, laid out by user as `Histories` is.
+
+    A later event can change which of them count, as a return or an undo does. The columns are those
+    of `Events`, and one that is unknown throughout is None.
+    """
+
+    offsets: Ints
+    items: Ints
+    types: Ints
+    strengths: Floats
+    times: Floats
+    quantities: Floats | None = None
+    identities: Ints | None = None
+    is_posted: Flags | None = None
+    sessions: Ints | None = None
+    values: Floats | None = None
+
+    @classmethod
+    def of(cls, events: Events, n_users: int) -> Self:
+        """`events` must be sorted by user."""
+        optional: dict[str, NDArray[Any]] = {}
+        for name, (default, _) in _OPTIONAL_COLUMNS.items():
+            column = getattr(events, name)
+            sample = column[:1] if is_constant(column) else column
+            if (~np.isnan(sample) if np.isnan(default) else sample).any():
+                optional[name] = column
+        columns = events.items, events.types, events.strengths, events.times
+        return cls(offsets_of(events.users, n_users), *columns, **optional)
+
+    @property
+    def has_details(self) -> bool:
+        """Whether any of the optional columns is there."""
+        return any(getattr(self, name) is not None for name in _OPTIONAL_COLUMNS)
+
+    def events(self, first_user: int, stop_user: int) -> Events:
+        """The events of the users from `first_user` up to, but not including, `stop_user`."""
+        bounds = self.offsets[first_user : stop_user + 1]
+        own = slice(bounds[0], bounds[-1])
+        users = np.arange(first_user, stop_user, dtype=np.int32).repeat(bounds[1:] - bounds[:-1])
+        columns = self.items[own], self.types[own], self.strengths[own], self.times[own]
+        optional = {name: getattr(self, name) for name in _OPTIONAL_COLUMNS}
+        given = {name: column[own] for name, column in optional.items() if column is not None}
+        return events_of(users, *columns, **given)
 
 
 @dataclass(frozen=True)

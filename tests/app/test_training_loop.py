@@ -11,6 +11,7 @@ from tests.support.cli import whyrec
 from tests.support.server import eventually
 from tests.support.shop import (
     ITEMS,
+    USERS,
     history,
     listed,
     make_shop,
@@ -21,10 +22,10 @@ from tests.support.shop import (
     shop_feedback,
 )
 from whyrec.app import replica
-from whyrec.feedback import Kind
 from whyrec.live.archive import Archive
 from whyrec.live.offline import LiveView
 from whyrec.live.opening import open_store
+from whyrec.live.records import user_hash
 from whyrec.storage.bundle import Bundle
 from whyrec.storage.versions import current_version, switch_to, version_folder
 from whyrec.training.live import read_live
@@ -38,8 +39,9 @@ def same_store_as_the_service(store_settings, monkeypatch):
 def retrain(artifacts):
     """A nightly run from the same files, with the same vectors, that adds the live events."""
     rows, position = read_live(artifacts)
-    live = [(e.user, e.item, Kind(e.kind).name.lower(), e.time) for e in rows.events]
-    return make_shop(artifacts, more_feedback=live, deleted=rows.deletions, live=position).version
+    live = [(e.user, e.item, e.type, e.time) for e in rows.events]
+    deleted = [user for user in USERS if user_hash(user) in rows.deletions]
+    return make_shop(artifacts, more_feedback=live, deleted=deleted, live=position).version
 
 
 def serving(http, version):
@@ -104,9 +106,9 @@ def test_training_gets_edits_undos_and_deletions(http, artifacts):
     ok(http.put("/items/new", json={"title": "New"}))
     ok(http.delete("/users/2"))
     rows, _ = read_live(artifacts)
-    assert rows.undos == [("1", "2", 1.7e9)]
+    assert [event[:4] for event in rows.events] == [("1", "2", "undo", 1.7e9)]
     assert (rows.edits["new"].title, rows.edits["new"].facts) == ("New", (("year", "1995"),))
-    assert list(rows.deletions) == ["2"]
+    assert list(rows.deletions) == [user_hash("2")]
 
 
 def test_deletion_purges_everything_and_holds_in_every_version(http, artifacts):

@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.datasets import facts, feedback, load, skipped
 from whyrec.errors import DataError
-from whyrec.feedback import EVENT_MEANINGS
-from whyrec.training.data.live_rows import ItemEdit, LiveEvent, LiveRows, Undo
+from whyrec.live.records import Deletion, Event, user_hash
+from whyrec.training.data.live_rows import ItemEdit, LiveRows
 
 JANUARY_31 = 1_706_659_200
 
@@ -92,7 +92,7 @@ def test_a_return_cancels_its_purchase(tmp_path):
     assert feedback(dataset) == {("u", "b"): "like"}
     assert skipped(dataset) == {
         "a quantity of zero": [7],
-        "returns, which are set against their purchases": [3, 5, 6],
+        "returns, undos and impressions, which are no feedback by themselves": [3, 5, 6],
         "purchases that were wholly returned": [2],
     }
     events = load(tmp_path, "user,item,event\nu,a,buy\nu,a,refund\nu,a,view\n")
@@ -142,24 +142,22 @@ def test_a_fraction_or_thousands_needs_a_flag(tmp_path):
     assert load(tmp_path, text, decimal=".").summary.like_threshold == 3.5
 
 
-def live_event(user, item, name, moment):
-    return LiveEvent(user, item, *EVENT_MEANINGS[name], moment)
-
-
 def test_live_events_undos_and_deletions_join_the_train_file(tmp_path):
     files = {
         "train.csv": "user,item,time\nann,a,10\nann,b,10\ngone,a,10\ngone,b,\ngone,c,99999999999\n"
-        "back,a,10\nback,b,30\n",
+        "back,a,10\nback,b,90000\n",
         "valid.csv": "user,item\nann,c\ngone,c\n",
     }
     live = LiveRows(
         events=[
-            live_event("ann", "a", "dislike", 20),
-            live_event("ann", "c", "like", 20),
-            live_event("new", "fresh", "view", 20),
+            Event("ann", "a", "dislike", 20),
+            Event("ann", "c", "like", 20),
+            Event("new", "fresh", "view", 20),
+            Event("ann", "b", "undo", 20),
+            Event("ann", "c", "undo", 20),
+            Event("new", "fresh", "undo", 15),
         ],
-        undos=[Undo("ann", "b", 20), Undo("ann", "c", 20), Undo("new", "fresh", 15)],
-        deletions={"gone": 20, "back": 20},
+        deletions={user_hash(user): Deletion(20 * 10**6) for user in ("gone", "back")},
     )
     dataset = load(tmp_path, files, live)
     assert dataset.inventory.user_ids == ["ann", "back", "new"]
@@ -170,7 +168,7 @@ def test_live_events_undos_and_deletions_join_the_train_file(tmp_path):
     }
     assert skipped(dataset) == {
         "the user was deleted": [4, 5, 6, 7],
-        "undone through the service": [3],
+        "taken back by an undo": [3],
     }
 
 

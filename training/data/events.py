@@ -13,16 +13,6 @@ from whyrec.training.data.table import Table
 from whyrec.training.data.times import read_times
 from whyrec.training.data.values import read_ids, read_numbers, read_truths, warn_of_lookalikes
 
-EVENT_SCHEMA = pl.Schema(
-    {
-        "user": pl.String,
-        "item": pl.String,
-        "kind": pl.UInt8,
-        "strength": pl.Float32,
-        "authority": pl.UInt8,
-        "time": pl.Float64,
-    }
-)
 LIKE_SHARE = 0.7
 _SPELLINGS = {
     "like": "liked likes favorite favourite fav thumbsup upvote love",
@@ -44,7 +34,7 @@ _MEANING = pl.Enum([*EVENT_MEANINGS, "return", "ignore"])
 class Events:
     table: Table
     frame: pl.DataFrame
-    """With EVENT_SCHEMA, one row for each row of `table.frame`."""
+    """As `number_events` takes it, one row for each row of `table.frame`."""
     options: ReadOptions
     """With the like threshold and date order that this file showed, for the files that follow."""
 
@@ -61,22 +51,19 @@ def read_events(path: Path, options: ReadOptions, train: Events | None = None) -
     if train is None:
         table.require_rows()
     threshold = _read_meanings(table, options)
-    _cancel_returns(table, options)
+    _read_quantities(table, options)
     times, order = read_times(table, options) if "time" in table else (None, options.date_order)
     if train is None:
         table.require_rows()
     for role in INTERACTIONS.needed:
         warn_of_lookalikes(table, role)
-    meanings = pl.DataFrame(
-        [(int(kind), strength, int(rank)) for kind, strength, rank in EVENT_MEANINGS.values()],
-        schema=list(EVENT_SCHEMA.items())[2:5],
-        orient="row",
+    frame = pl.DataFrame({"user": table["user"], "item": table["item"]}).with_columns(
+        type=table.frame["meaning"].cast(pl.String), time=pl.lit(times, pl.Float64)
     )
-    frame = meanings[table.frame["meaning"].to_physical()].with_columns(
-        user=table["user"], item=table["item"], time=pl.lit(times, pl.Float64)
-    )
+    if "quantity" in table:
+        frame = frame.with_columns(quantity=table.frame["quantity"].abs())
     settled = options.model_copy(update={"like_threshold": threshold, "date_order": order})
-    return Events(table, frame.select(EVENT_SCHEMA.names()), settled)
+    return Events(table, frame, settled)
 
 
 def _name_third_column(table: Table, options: ReadOptions) -> None:
@@ -122,7 +109,7 @@ def _read_meanings(table: Table, options: ReadOptions) -> float | None:
     if "event" in table:
         meanings.append(pl.lit(_event_meanings(table, options)))
     elif "quantity" in table or not verdicts:
-        meanings.append(_meaning("purchase"))
+        meanings.append(_meaning("purchase" if "quantity" in table else "interaction"))
     table.add(meaning=pl.coalesce(meanings))
     sources = [role for role in ("rating", "label", "event") if role in table.roles]
     if table.frame["meaning"].null_count():
@@ -186,23 +173,12 @@ def _event_meanings(table: Table, options: ReadOptions) -> pl.Series:
     )
 
 
-def _cancel_returns(table: Table, options: ReadOptions) -> None:
-    """Quantities net out for each user and item: what is wholly returned was never bought."""
+def _read_quantities(table: Table, options: ReadOptions) -> None:
+    """Add the column `quantity`. A negative one makes its row a return."""
     meaning, quantity = pl.col("meaning"), pl.col("quantity")
     if "quantity" in table:
         table.add(quantity=read_numbers(table, table.roles["quantity"], options))
         if "event" not in table:
             table.skip((meaning == "purchase") & quantity.is_null(), "no quantity that can be read")
         table.skip((meaning == "purchase") & (quantity == 0), "a quantity of zero")
-    elif (table.frame["meaning"] == "return").any():
-        table.add(quantity=pl.lit(1.0))
-    else:
-        return
-    is_return = (meaning == "return") | (quantity < 0).fill_null(False)
-    is_purchase = (meaning == "purchase") & ~is_return
-    amount = quantity.fill_null(1).abs()
-    change = pl.when(is_return).then(-amount).when(is_purchase).then(amount).otherwise(0)
-    if table.frame.select(is_return.any()).item():
-        table.add(net=change.sum().over(str(table.roles["user"]), str(table.roles["item"])))
-        table.skip(is_return, "returns, which are set against their purchases")
-        table.skip(is_purchase & (pl.col("net") < 1e-9), "purchases that were wholly returned")
+        table.add(meaning=pl.when(quantity < 0).then(_meaning("return")).otherwise(meaning))

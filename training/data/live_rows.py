@@ -1,42 +1,22 @@
 """Feedback, item edits and deletions from the service, in the form in which they join the files."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
+from whyrec.items.catalogue import ItemEdit
+from whyrec.live.records import Deletion, Event
 
-class LiveEvent(NamedTuple):
-    user: str
-    item: str
-    kind: int
-    strength: float
-    authority: int
-    time: float
-
-
-class Undo(NamedTuple):
-    """Withdraws every event on the pair up to `time`, undated and file rows included."""
-
-    user: str
-    item: str
-    time: float
-
-
-@dataclass(frozen=True)
-class ItemEdit:
-    """Outranks the files. A field that is None leaves what they say."""
-
-    title: str | None = None
-    facts: Sequence[tuple[str, str]] | None = None
-    """(relation, tail) pairs, which replace every fact that the files give with this head."""
-    hidden: bool | None = None
+__all__ = ["ItemEdit", "LiveRows"]
 
 
 @dataclass(frozen=True)
 class LiveRows:
-    events: Sequence[LiveEvent] = ()
-    """Without those that the service received before their user's deletion."""
-    undos: Sequence[Undo] = ()
+    events: Sequence[Event] = ()
+    """Without those that their user's deletion covers."""
     edits: Mapping[str, ItemEdit] = field(default_factory=dict)
-    deletions: Mapping[str, float] = field(default_factory=dict)
-    """When each user was deleted, in Unix seconds. Their file rows until then are dropped."""
+    """They outrank the files."""
+    deletions: Mapping[int, Deletion] = field(default_factory=dict)
+    """By `user_hash`."""
+    now: float = field(default_factory=time.time)
+    """When this was read. A row that is dated later counts as of this time."""

@@ -1,20 +1,18 @@
 """Reads a data folder, and the live data that joins it, into a `Dataset`."""
 
-import time
 from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from whyrec.errors import DataError
 from whyrec.training.data import audit
 from whyrec.training.data.columns import folded
+from whyrec.training.data.event_log import number_events
 from whyrec.training.data.events import read_events
 from whyrec.training.data.facts import (
     TRIPLE_SCHEMA,
     build_facts,
-    indices_of,
     read_links,
     read_triples,
 )
@@ -22,13 +20,12 @@ from whyrec.training.data.inputs import local_copy
 from whyrec.training.data.items import edited_items, items_in_events, read_items
 from whyrec.training.data.live_rows import LiveRows
 from whyrec.training.data.loaded import Dataset
-from whyrec.training.data.merge import in_pair_order, merged
 from whyrec.training.data.options import Input, ReadOptions
 from whyrec.training.data.sources import find_sources
-from whyrec.training.data.summary import Summary
-from whyrec.training.data.table import Table
-from whyrec.training.data.withdrawn import file_events, live_events
-from whyrec.training.dataset import Interactions, Inventory
+from whyrec.training.data.summary import Skipped, Summary
+from whyrec.training.data.table import N_LINES_SHOWN, Table
+from whyrec.training.data.text import LINE
+from whyrec.training.dataset import Inventory
 
 
 def load_dataset(data: Input, options: ReadOptions, live: LiveRows | None = None) -> Dataset:
@@ -46,7 +43,7 @@ def load_dataset(data: Input, options: ReadOptions, live: LiveRows | None = None
 def _load(data: Path, options: ReadOptions, live: LiveRows | None) -> Dataset:
     live = live or LiveRows()
     sources = find_sources(data, options)
-    paths, now = sources.paths, time.time()
+    paths = sources.paths
     main = "train" if "train" in paths else "interactions"
     train = read_events(paths[main], options)
     held = {
@@ -59,17 +56,8 @@ def _load(data: Path, options: ReadOptions, live: LiveRows | None) -> Dataset:
         like_threshold=train.options.like_threshold if "rating" in train.table else None
     )
 
-    arrived = live_events(live, now)
-    frames = {main: pl.concat([file_events(train, live, now), arrived])}
-    frames |= {name: file_events(events, live, now) for name, events in held.items()}
-    if live.events or live.undos or live.edits or live.deletions:
-        summary.notes.append(
-            f"From the service: {len(live.events):,} events, {len(live.undos):,} undos, "
-            f"{len(live.edits):,} item edits and {len(live.deletions):,} deleted users."
-        )
     known = [table for name, table in tables.items() if name != "test"]
-    user_ids = _distinct([arrived["user"], *(table.distinct("user") for table in known)])
-    met_ids = _distinct([arrived["item"], *(table.distinct("item") for table in known)])
+    met_ids = pl.concat([table.distinct("item") for table in known]).unique().sort()
 
     details = items_in_events(train, options, with_facts="items" not in paths)
     if "items" in paths:
@@ -77,7 +65,15 @@ def _load(data: Path, options: ReadOptions, live: LiveRows | None) -> Dataset:
         audit.compare_items(tables["items"], met_ids)
         details = listed.before(details)
     edits = edited_items(live.edits)
-    item_ids = _distinct([met_ids, details.details["item"], edits.details["item"]])
+    frames = {main: train.frame} | {name: events.frame for name, events in held.items()}
+    numbered = number_events(frames, live, details.details["item"])
+    user_ids, item_ids = numbered.user_ids, numbered.item_ids
+    summary.notes += numbered.notes
+    for name, reasons in numbered.skipped.items():
+        for reason, places in reasons.items():
+            lines = tables[name].frame[LINE].gather(places[:N_LINES_SHOWN]).to_list()
+            skipped = Skipped(reason=reason, n_rows=len(places), first_lines=lines)
+            tables[name].summary.skipped.append(skipped)
     triples = pl.DataFrame(schema=TRIPLE_SCHEMA)
     if "kg" in paths:
         if "links" in paths:
@@ -108,18 +104,15 @@ def _load(data: Path, options: ReadOptions, live: LiveRows | None) -> Dataset:
         table.frame = table.frame.clear()
         table.summary.table = name
         summary.files.append(table.summary)
-    events = _numbered(frames.pop(main), user_ids, item_ids, now)
-    rows = merged(events)
+    rows = numbered.rows
     if not rows.is_like.any():
         raise DataError(
             f"{paths[main]} holds no like, so there is nothing to learn. "
             "Check the feedback column, --like-threshold and --event."
         )
-    parts = {}
-    for name, frame in frames.items():
-        ids = (_extended(user_ids, frame["user"]), _extended(item_ids, frame["item"]))
-        parts[name] = merged(_numbered(frame, *ids, now))
-        if n_merged := len(frame) - len(parts[name]):
+    parts = numbered.held
+    for name in parts:
+        if n_merged := numbered.n_merged[name]:
             tables[name].note(f"{n_merged:,} repeated rows were merged.")
         audit.compare_held_out(tables[name], parts[name], rows)
     if facts.n_repeated:
@@ -127,29 +120,19 @@ def _load(data: Path, options: ReadOptions, live: LiveRows | None) -> Dataset:
     if sources.unread:
         summary.notes.append(f"Not read: {', '.join(path.name for path in sources.unread[:20])}.")
     valid, test = parts.get("valid"), parts.get("test")
-    dataset = Dataset(inventory, summary, events, rows, valid, test, options.repeats)
+    dataset = Dataset(
+        inventory,
+        summary,
+        numbered.events,
+        rows,
+        valid,
+        test,
+        options.repeats,
+        numbered.log,
+        numbered.from_files,
+    )
     audit.take_stock(dataset)
     return dataset
-
-
-def _distinct(columns: list[pl.Series]) -> pl.Series:
-    return pl.concat(columns).unique().sort()
-
-
-def _extended(ids: pl.Series, more: pl.Series) -> pl.Series:
-    """`ids`, followed by those of `more` that it lacks."""
-    more = more.unique()
-    return pl.concat([ids, more.filter(~more.is_in(ids.implode())).sort()])
-
-
-def _numbered(
-    frame: pl.DataFrame, user_ids: pl.Series, item_ids: pl.Series, now: float
-) -> Interactions:
-    """The events in one order, whatever the order of the file's rows."""
-    users, items = indices_of(frame["user"], user_ids), indices_of(frame["item"], item_ids)
-    times = np.minimum(frame["time"].to_numpy(), now)
-    kinds, strengths, authorities = (frame[n].to_numpy() for n in ("kind", "strength", "authority"))
-    return in_pair_order(Interactions(users, items, kinds, strengths, authorities, times))
 
 
 def _add_title_years(inventory: Inventory, titles: pl.Series, summary: Summary) -> None:

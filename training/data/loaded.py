@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from whyrec.arrays import Flags
+from whyrec.feedback import Events
 from whyrec.training.data.summary import Summary
 from whyrec.training.dataset import Interactions, Inventory
 
@@ -19,3 +21,7 @@ class Dataset:
     valid: Interactions | None = None
     test: Interactions | None = None
     repeats: bool = False
+    log: Events | None = None
+    """`events` with their sessions and values, and with the copies, returns and undos too."""
+    from_files: Flags | None = None
+    """For each of `rows`, whether a file has that user and item. None stands for all of them."""

@@ -12,6 +12,7 @@ import polars as pl
 
 from whyrec.arrays import Flags, Ints, offsets_of
 from whyrec.errors import DataError
+from whyrec.feedback import EventType
 from whyrec.training.data.loaded import Dataset
 from whyrec.training.data.merge import merged
 from whyrec.training.data.options import ReadOptions
@@ -27,7 +28,7 @@ MAX_TARGETS = 20
 
 def split_for_training(dataset: Dataset, reading: ReadOptions, seed: int) -> Split:
     """The split, with sampled negatives kept only as held-out examples for the click model."""
-    split = split_dataset(dataset, np.random.default_rng(seed))
+    split = replace(split_dataset(dataset, np.random.default_rng(seed)), log=dataset.log)
     if not split.train.is_like.any():
         raise DataError("The training rows hold no like, so there is nothing to learn from.")
     if reading.negatives != "sampled":
@@ -37,9 +38,12 @@ def split_for_training(dataset: Dataset, reading: ReadOptions, seed: int) -> Spl
         for holdout in (split.valid, split.test)
     )
     everything = None if split.refit is None else split.refit[split.refit.is_like]
-    return replace(
-        split, train=split.train[split.train.is_like], valid=valid, test=test, refit=everything
-    )
+    log = split.log
+    if log is not None:  # What was posted is real feedback, and stays in its user's history.
+        is_sampled = np.isin(log.types, (EventType.TRIED, EventType.DISLIKE, EventType.SKIP))
+        log = log[log.is_posted | ~is_sampled]
+    train = split.train[split.train.is_like]
+    return replace(split, train=train, valid=valid, test=test, refit=everything, log=log)
 
 
 def split_dataset(dataset: Dataset, rng: np.random.Generator) -> Split:
@@ -124,7 +128,7 @@ class _Timelines:
         return self.holdout(self.step_back(ends, n_targets), ends)
 
 
-def _n_judges(part: Holdout) -> int:
+def _n_evaluation_users(part: Holdout) -> int:
     """How many users have a like to find."""
     return len(np.unique(part.targets.users[part.targets.is_like]))
 
@@ -139,7 +143,7 @@ def _split_by_time(timelines: _Timelines, dataset: Dataset) -> Split | None:
         if is_train.mean() < 0.5:
             return None
         parts = [timelines.window(*window) for window in pairwise(bounds)]
-        if min(map(_n_judges, parts)) >= MIN_USERS_BY_TIME:
+        if min(map(_n_evaluation_users, parts)) >= MIN_USERS_BY_TIME:
             how = f"Split by time: the earliest {is_train.mean():.0%} of events are learned from."
             return _own_split(timelines.events[is_train], parts, dataset, how, by_time=True)
     return None
@@ -150,16 +154,16 @@ def _split_by_user(
 ) -> Split | None:
     bounds = [timelines.ends]
     for _ in range(2 if dataset.test is None else 1):
-        # Rounding at random lets users with a few events be judged too, in proportion.
+        # Rounding at random lets users with a few events be evaluated too, in proportion.
         lengths = bounds[0] - timelines.starts
         wanted = (lengths * USER_SHARE + rng.random(len(lengths))).astype(np.int64)
         n_targets = np.minimum(wanted, lengths // 2).clip(max=MAX_TARGETS)
         bounds.insert(0, timelines.step_back(bounds[0], n_targets))
     parts = [timelines.holdout(*window) for window in pairwise(bounds)]
-    if min(map(_n_judges, parts)) < MIN_USERS:
+    if min(map(_n_evaluation_users, parts)) < MIN_USERS:
         return None
     how = (
-        "A cut by time leaves too few users to judge by, so each user's latest events are held out."
+        "A cut by time leaves too few users, so each user's latest events are held out."
         if timelines.has_times
         else "Times do not order the rows, so a random part of each user's rows is held out."
     )
@@ -170,6 +174,6 @@ def _own_split(
     train: Interactions, parts: list[Holdout], dataset: Dataset, how: str, *, by_time: bool = False
 ) -> Split:
     valid, test = parts[0], parts[1] if len(parts) > 1 else None
-    how += f" Settings are chosen on {_n_judges(valid):,} users"
-    how += f", and quality is reported on {_n_judges(test):,}." if test else "."
+    how += f" Settings are chosen on {_n_evaluation_users(valid):,} users"
+    how += f", and quality is reported on {_n_evaluation_users(test):,}." if test else "."
     return Split(merged(train), valid, test, dataset.rows, how, by_time)

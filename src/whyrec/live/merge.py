@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from whyrec.feedback import EVENT_MEANINGS, winning_events
+from whyrec.feedback import EVENT_MEANINGS, likely_types, winning_events
 from whyrec.history import History
 from whyrec.items.catalogue import Catalogue
 from whyrec.live.archive import Archive, Position
@@ -77,8 +77,8 @@ def merged_history(
         # The bundle's entries go last, and so win over their own copies.
         pairs = zip(zip(*rows, strict=True), columns, strict=True)
         columns = [np.concatenate([np.array(new, old.dtype), old]) for new, old in pairs]
-    items, kinds, _, authorities, times = columns
-    won = winning_events(items, authorities, times, kinds)
+    items, kinds, strengths, authorities, times = columns
+    won = winning_events(items, likely_types(kinds, strengths, authorities), times, strengths)
     items, kinds, strengths, authorities, times = (column.take(won) for column in columns)
     return History(items, kinds, strengths, authorities, times, trained.user_index), sorted(unknown)
 
