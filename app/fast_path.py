@@ -1,8 +1,9 @@
 """Answers valid requests straight from the route table.
 
-FastAPI's routing and parsing cost several times as much as a cached list. This is the innermost
-middleware, so every other one applies to its answers too. Anything unusual or invalid is passed on
-to FastAPI's route for the same row of the table, which words the error.
+FastAPI's routing and parsing cost several times as much as a cached list. This runs inside the
+application's middleware, so access, metrics and any that a user adds apply to its answers too.
+Anything unusual or invalid is passed on to FastAPI's route for the same row of the table, which
+words the error.
 """
 
 from collections.abc import Callable, Sequence

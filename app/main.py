@@ -61,9 +61,9 @@ def create_app(
         exception_handlers=dict.fromkeys([*problems.EXPECTED, Exception], on_error),
     )
     table = route_table(replica, reads)
-    # The middleware that is added last sees a request first.
-    api.add_middleware(FastPath, table)
+    # The last one added sees a request first. The fast path takes only short bodies.
     api.add_middleware(RequestBodyLimitMiddleware, max_body_size=problems.MAX_BODY_BYTES)
+    api.add_middleware(FastPath, table)
     api.add_middleware(
         RequestMiddleware,
         Access(settings, is_local=is_local),
