@@ -6,6 +6,7 @@ Every figure comes from the real `whyrec train`, on one thread. Runs in `--work`
 empty it after changing the code. The exit status is 1 if a figure is below its floor.
 """
 
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +24,7 @@ Pair = tuple[float, float]
 class Target(NamedTuple):
     """Recall@20 and NDCG@20. `classic` is the best of tuned iALS, EASE and RP3beta."""
 
-    classic: Pair
+    classic: Pair | tuple[()]
     published: str
     floor: Pair
     goal: Pair
@@ -40,20 +41,22 @@ class Speed(NamedTuple):
 
 RANKING = {
     "amazon-music": Target(
-        (0.2935, 0.1790), ".3091 / .1827 SIGformer", (0.322, 0.196), (0.340, 0.205)
+        (0.2935, 0.1790), ".3091 / .1827 SIGformer", (0.332, 0.199), (0.350, 0.210)
     ),
-    "epinions": Target((0.0953, 0.0611), ".0978 / .0602 GFormer", (0.105, 0.0665), (0.112, 0.071)),
-    "kuairand": Target((0.1168, 0.0582), ".1494 / .0722 SIGformer", (0.154, 0.076), (0.165, 0.081)),
-    "amazon-book": Target(
-        (0.1666, 0.0975), ".1770 / .1003 EditKG", (0.169, 0.0975), (0.185, 0.107)
+    "epinions": Target((0.0953, 0.0611), ".0978 / .0602 GFormer", (0.118, 0.0752), (0.126, 0.080)),
+    "kuairand": Target(
+        (0.1168, 0.0582), ".1494 / .0722 SIGformer", (0.167, 0.0826), (0.178, 0.088)
     ),
-    "lastfm": Target((0.3600, 0.2264), "", (0.375, 0.234), (0.396, 0.249)),
-    "book-crossing": Target((0.1327, 0.0691), "", (0.175, 0.119), (0.190, 0.128)),
-    "movielens-split": Target((0.2640, 0.2746), "", (0.276, 0.292), (0.295, 0.310)),
+    "amazon-book": Target((0.1666, 0.0975), ".1770 / .1003 EditKG", (0.179, 0.100), (0.192, 0.108)),
+    "lastfm": Target((0.3600, 0.2264), "", (0.379, 0.238), (0.400, 0.252)),
+    "book-crossing": Target((0.1327, 0.0691), "", (0.193, 0.133), (0.206, 0.142)),
+    "movielens-split": Target((0.2640, 0.2746), "", (0.283, 0.298), (0.302, 0.318)),
+    "beauty": Target((), "at 10: .1095 / .0706 CAFE", (0.200, 0.112), (0.215, 0.122)),
 }
 SAMPLED, PAPER = "--negatives sampled", "--recipe paper --models"
 CASES = {
     **{name: (name, "") for name in RANKING},
+    "beauty-without-kg": ("beauty", ""),
     "click-lastfm": ("lastfm-ctr", SAMPLED),
     "click-book-crossing": ("book-crossing-ctr", SAMPLED),
     "new-items": ("movielens-split", ""),
@@ -68,8 +71,8 @@ CASES = {
 }
 ONE_SEED = {"amazon-book", "epoch-kgat", "epoch-ripple"}
 OTHERS = {
-    "click-lastfm": ("Click AUC", "RippleNet .776, KGIC .859", [0.880]),
-    "click-book-crossing": ("Click AUC", "RippleNet .721, KGIC .775", [0.785]),
+    "click-lastfm": ("Click AUC", "RippleNet .776, KGIC .859", [0.905]),
+    "click-book-crossing": ("Click AUC", "RippleNet .721, KGIC .775", [0.818]),
     "paper-sigformer": ("`paper` SIGformer", "its authors' code .3079 / .1822", [0.300, 0.177]),
     "paper-kgat": ("`paper` KGAT", "RecBole 1.2.1 .2307 / .1265", [0.2307, 0.1265]),
     "paper-ripple-lastfm": ("`paper` ripple attention, click AUC", "RippleNet .776", [0.770]),
@@ -80,8 +83,8 @@ OTHERS = {
     ),
 }
 SPEEDS = [
-    Speed("amazon-music", "default", "official SIGformer", 441, 10),
-    Speed("paper-sigformer", "`paper` SIGformer", "official SIGformer", 441, 4),
+    Speed("amazon-music", "default", "official SIGformer", 254, 10),
+    Speed("paper-sigformer", "`paper` SIGformer", "official SIGformer", 254, 4),
     Speed("movielens-split", "default", "RecBole KGAT", 571, 8),
     Speed("epoch-kgat", "`paper` KGAT, per epoch", "RecBole KGAT", 21, 4, "kgat"),
     Speed("lastfm", "default", "RecBole KGAT", 81, 2),
@@ -103,9 +106,17 @@ def _plan(cases: list[str], n_seeds: int, data: Path, work: Path) -> Runs:
                 from benchmarks.new_items import write_without_new_items
 
                 write_without_new_items(source, source := work / f"new-items-data-{seed}", seed)
+            if case == "beauty-without-kg":
+                source = _without_kg(source, work / "beauty-without-kg-data")
             run = Run(source, tuple(flags.split()), seed, work / f"{case}-{seed}")
             runs.setdefault(case, []).append(run)
     return runs
+
+
+def _without_kg(source: Path, folder: Path) -> Path:
+    """A copy of a data set without its file of facts. Those in the items file stay."""
+    shutil.copytree(source, folder, ignore=shutil.ignore_patterns("kg.*"), dirs_exist_ok=True)
+    return folder
 
 
 def _mean(runs: list[Run], figure: Callable[[dict[str, Any]], float]) -> float:
@@ -153,6 +164,9 @@ def _other_rows(runs: Runs) -> Iterator[list[str]]:
             )
             cells = [f"**{figures_text(ours)}**", figures_text(floor), _verdict(ours, floor)]
             yield [f"{label}, {CASES[case][0]}", reference, *cells]
+    if "beauty-without-kg" in runs:
+        ours = _ranking(runs["beauty-without-kg"])
+        yield ["beauty without `kg.csv.gz`", "", f"**{figures_text(ours)}**", "", ""]
     if "new-items" in runs:
         from benchmarks.new_items import new_item_recalls
 

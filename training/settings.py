@@ -28,6 +28,8 @@ class SpectrumSettings(Section):
 
 
 class BlendSettings(Section):
+    """Which terms the score has, and how the parts are weighed."""
+
     popularity: bool = Field(True, description="Give popularity its own terms.")
     neighbours: int = Field(100, ge=0, le=1000, description="Co-liked items kept per item.")
     paths: bool = Field(True, description="Put paths through the facts in the score.")
@@ -37,6 +39,8 @@ class BlendSettings(Section):
 
 
 class Settings(Section):
+    """Every setting of one training run."""
+
     recipe: Literal["default", "paper"] = Field("default", description="The preset to start from.")
     models: tuple[ModelName, ...] = Field(
         ("kgat", "ripple", "sigformer"), description="The networks to train."

@@ -52,6 +52,8 @@ MOST_USERS = 20_000
 
 @dataclass(frozen=True)
 class Search:
+    """What `whyrec tune` was asked to do: its data, output file and budget."""
+
     data: Path
     reading: ReadOptions
     config: Path
@@ -74,6 +76,7 @@ class Space:
     chosen: Settings
 
     def distributions(self) -> dict[str, BaseDistribution]:
+        """What Optuna may draw for each parameter that is open."""
         factors = {name: FloatDistribution(*ends, log=True) for name, ends in FACTORS.items()}
         start = self.start()
         options = {
@@ -92,6 +95,7 @@ class Space:
         }
 
     def changes(self, parameters: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """The settings, by model, that a trial's parameters stand for."""
         changes: dict[str, dict[str, Any]] = {}
         for name, parameter in parameters.items():
             for model, key, value in self._open_settings(name):

@@ -38,6 +38,7 @@ FITTED_AGAIN = (
 def full_figures(
     manifest: Manifest, dataset: Dataset, reading: ReadOptions, notes: list[str], device: str
 ) -> Figures:
+    """The figures of `evaluate --full`: the model fitted again on `dataset`, beside its rivals."""
     split = split_for_training(dataset, reading, manifest.seed)
     if (holdout := split.test) is None or not holdout.targets.is_like.any():
         raise DataError("--full compares models on test likes, and this data has none.")

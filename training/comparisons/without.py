@@ -11,6 +11,7 @@ from whyrec.training.tensors.task import Task
 
 
 def without_graph(task: Task) -> Task:
+    """The same task with no facts."""
     none = np.zeros(0, np.int32)
     graph = FactGraph.of(none, none, none, task.inventory.n_items)
     inventory = replace(task.inventory, graph=graph, entity_ids=[], relation_names=[], numbers={})
@@ -18,6 +19,7 @@ def without_graph(task: Task) -> Task:
 
 
 def without_negatives(task: Task) -> Task:
+    """The same task with likes as the only feedback."""
     valid = task.valid and muted(task.valid)
     return replace(task, rows=task.rows[task.rows.is_like], valid=valid)
 

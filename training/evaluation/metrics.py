@@ -19,11 +19,13 @@ def recall(hits: Flags, n_targets: Ints) -> Floats:
 
 
 def precision(hits: Flags, n_targets: Ints) -> Floats:
+    """The share of each list's places that are hits."""
     shares: Floats = hits.mean(axis=1)
     return shares
 
 
 def f1(hits: Flags, n_targets: Ints) -> Floats:
+    """The harmonic mean of each user's precision and recall."""
     harmonic: Floats = 2 * hits.sum(axis=1) / (hits.shape[1] + n_targets)
     return harmonic
 
@@ -52,5 +54,6 @@ def auc(scores: Floats, labels: Flags) -> float:
 
 
 def log_loss(probabilities: Floats, labels: Flags) -> float:
+    """The mean negative log probability of the true labels."""
     of_label = np.where(labels, probabilities, 1 - probabilities)
     return float(-np.log(of_label.clip(min=1e-12)).mean())

@@ -53,9 +53,11 @@ class Outcome:
         return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     def per_user(self, measure: str, k: int = metrics.K) -> Floats:
+        """Each user's value of one of the `MEASURES`, over the first k places."""
         return MEASURES[measure](self.hits[:, :k], self.n_targets)
 
     def headline(self) -> dict[str, float]:
+        """The mean Recall@20 and NDCG@20, by name."""
         return {f"{m}@{metrics.K}": float(self.per_user(m).mean()) for m in ("recall", "ndcg")}
 
 
@@ -71,6 +73,7 @@ class EvaluationUsers:
 
     @classmethod
     def of(cls, holdout: Holdout, n_trained_users: int, hidden: Flags) -> Self:
+        """Every user who has a like among the targets of `holdout`."""
         users = np.unique(holdout.targets.users[holdout.targets.is_like])
         histories = holdout.history.by_user(max(n_trained_users, int(users.max(initial=0)) + 1))
         users = np.random.default_rng(0).permutation(users)
@@ -80,6 +83,7 @@ class EvaluationUsers:
         return len(self.users)
 
     def first(self, n_users: int) -> Self:
+        """A random sample of at most this many of the users."""
         return replace(self, users=self.users[:n_users])
 
     def evaluate(self, scorer: Scorer) -> Outcome:

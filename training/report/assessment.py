@@ -43,6 +43,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Assessment:
+    """A fitted model, and how its lists did on each holdout."""
+
     fitted: Fitted
     split: Split
     notes: list[str]
@@ -57,11 +59,13 @@ class Assessment:
         return figures
 
     def write(self, folder: Path, manifest: Manifest) -> None:
+        """Write `figures.json` and `report.html` into a version folder."""
         figures = self.figures(manifest)
         (folder / FIGURES).write_text(figures.model_dump_json(indent=1), "utf-8")
         (folder / REPORT).write_text(render_page(figures, manifest), "utf-8")
 
     def meter(self, manifest: Manifest) -> Meter:
+        """What turns this model's lists into figures."""
         known, sampled = self.fitted.task.inventory, manifest.reading.get("negatives") == "sampled"
         return Meter(known.item_ids, known.titles, known.hidden, sampled)
 

@@ -26,6 +26,7 @@ class Estimate(Record):
 
     @classmethod
     def of(cls, per_user: Floats) -> Self:
+        """The mean of one value for each user, with its margin."""
         return cls(value=float(per_user.mean()), margin=margin(per_user))
 
     @property
@@ -133,6 +134,7 @@ class Figures(Record):
 
 
 def read_figures(folder: Path) -> Figures:
+    """The figures that training stored in a version folder."""
     path = folder / FIGURES
     fields = orjson.loads(path.read_bytes()) if path.is_file() else {}
     if fields.get("format_version") != FORMAT_VERSION:

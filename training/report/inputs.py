@@ -5,6 +5,7 @@ from whyrec.training.settings import Settings
 
 
 def describe_inputs(rows: Interactions, inventory: Inventory, settings: Settings) -> list[str]:
+    """One sentence for each network in the settings, on the data that it learns from."""
     n_likes = int(rows.is_like.sum())
     n_negative, n_facts = len(rows) - n_likes, len(inventory.graph.tails) // 2
     facts, likes = f"{n_facts:,} facts", f"{n_likes:,} likes"

@@ -37,9 +37,10 @@ class Meter:
     titles: Sequence[str | None]
     hidden: Flags
     sampled_negatives: bool
-    """Then a held-out row that is not a like says nothing of the user's taste."""
+    """Then a held-out row that is not a like says nothing of what the user likes."""
 
     def quality(self, outcome: Outcome, ks: Sequence[int] = (metrics.K,)) -> Quality:
+        """Every measure of some users' lists, at each list length in `ks`."""
         critics = outcome[outcome.n_unwanted > 0]
         not_liked = metrics.recall(critics.unwanted[:, : metrics.K], critics.n_unwanted)
         return Quality(
@@ -55,6 +56,7 @@ class Meter:
     def ranking(
         self, split: Literal["test", "valid"], ours: Outcome, popular: Outcome, n_eligible: int
     ) -> Ranking:
+        """The report's ranking figures, from whyrec's and the popular lists for the same users."""
         groups = [
             Group(
                 history=_range_name(least, limit),
@@ -94,6 +96,7 @@ def _range_name(least: float, limit: float) -> str:
 
 
 def paired_gain(ours: Outcome, theirs: Outcome) -> dict[str, Estimate]:
+    """How far our Recall@20 and NDCG@20 are above theirs, for the same users."""
     return {
         f"{measure}@{metrics.K}": Estimate.of(ours.per_user(measure) - theirs.per_user(measure))
         for measure in ("recall", "ndcg")

@@ -17,6 +17,7 @@ TIME_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 0}
 
 
 def render_page(figures: Figures, manifest: Manifest) -> str:
+    """The training report, as one self-contained HTML page."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("whyrec.training.report"),
         autoescape=True,

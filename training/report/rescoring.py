@@ -81,6 +81,7 @@ class Match:
 
 
 def ranking_figures(match: Match) -> Figures:
+    """The bundle's figures on the test file, or the stored ones if there is no such file."""
     bundle, stored = match.bundle, read_figures(match.bundle.folder)
     if match.test is None:
         if stored.ranking is None:
@@ -103,6 +104,7 @@ def ranking_figures(match: Match) -> Figures:
 
 
 def click_prediction_figures(match: Match) -> Figures:
+    """As `ranking_figures`, for click probabilities. Raises DataError if there are none."""
     bundle = match.bundle
     if match.test is None:
         stored = read_figures(bundle.folder)

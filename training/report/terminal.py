@@ -16,6 +16,7 @@ from whyrec.training.report.wording import (
 
 
 def figures_text(figures: Figures) -> str:
+    """The figures as tables and sentences for a terminal."""
     sections = ["\n".join(map(printable, [f"Model {figures.model}", *figures.notes]))]
     if figures.ranking:
         sections += _ranking_sections(figures.ranking)

@@ -17,10 +17,12 @@ PART_NAMES = {
 
 
 def part_name(name: str) -> str:
+    """How the report writes the name of a part of the score."""
     return PART_NAMES.get(name, name)
 
 
 def estimate_text(estimate: Estimate | None, form: str = ".4f") -> str:
+    """A value and its margin, such as `0.1234 ±0.0056`, or a dash for none."""
     if estimate is None:
         return "-"
     margin = "" if estimate.margin is None else f" ±{estimate.margin:{form.lstrip('+')}}"
@@ -28,6 +30,7 @@ def estimate_text(estimate: Estimate | None, form: str = ".4f") -> str:
 
 
 def users_text(n_users: int, n_eligible: int, kind: str) -> str:
+    """Says whether figures come from all users of some kind or from a sample."""
     if n_users < n_eligible:
         return f"a seeded sample of {n_users:,} of the {n_eligible:,} {kind}"
     return f"all {n_users:,} {kind}"
@@ -46,6 +49,7 @@ def basis_text(ranking: Ranking) -> str:
 
 
 def verdict_text(ranking: Ranking) -> str:
+    """One sentence on whether whyrec beats the popular list."""
     gain = ranking.gain["ndcg@20"]
     ours, popular = (q.measures["ndcg@20"].value for q in (ranking.whyrec, ranking.popularity))
     ratio = f"{ours / popular:.2f} times its NDCG@20" if popular else "it finds no held-out like"
@@ -59,6 +63,7 @@ def verdict_text(ranking: Ranking) -> str:
 
 
 def click_text(click: Clicks) -> str:
+    """Says which rows the click figures come from, and whether they are only relative."""
     users = users_text(click.all_users.n_users, click.n_eligible_users, "users with test rows")
     text = f"Measured on {users}."
     if click.n_rows_left_out:

@@ -23,6 +23,8 @@ from whyrec.training.tensors.validation import Validation
 
 @dataclass(frozen=True)
 class Task:
+    """The catalogue, the rows to learn from, and the held-out rows to choose settings on."""
+
     inventory: Inventory
     rows: Interactions
     valid: Holdout | None

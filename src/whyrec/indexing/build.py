@@ -29,7 +29,7 @@ ITEM_CODES, USER_CODES, FINE_CODES = 64, 128, 256
 MANY_USERS = 100_000
 """Above this many, precomputed lists are only as long as a search's head."""
 MAX_SCANNED = 5e12
-"""Above this many users times items times width, a list that takes a scan is not stored."""
+"""Above this many users x items x width, a list that takes a scan is not precomputed."""
 N_AUDIENCES, AUDIENCE_RECALL = 64, 0.99
 AUDIENCE_COUNTS = (25, 50, 100, 200, 400, 800, 1_600)
 

@@ -49,6 +49,7 @@ class IndexBuilder:
         self.index = faiss.IndexPreTransform(transform, self._codes)
 
     def add(self, rows: Floats) -> None:
+        """Add `rows: [n, width]` at the end of the index."""
         self._codes.add(self._projected(rows))
         self.index.ntotal = self._codes.ntotal
 

@@ -55,6 +55,8 @@ class _Lines:
 
 
 class TitleSearch:
+    """Finds items by the words in their titles."""
+
     def __init__(self, bundle: Bundle) -> None:
         self._bundle = bundle
         self._live: tuple[Mapping[int, str], _Lines] = {}, _Lines([], iter(()))

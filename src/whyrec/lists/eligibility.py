@@ -10,6 +10,7 @@ from whyrec.score.ranking import Ranked, seen_items
 
 
 def excluded(catalogue: Catalogue, options: ListOptions) -> Ints:
+    """The indices of the items that `options` excludes by id. Unknown ids are ignored."""
     indices = map(catalogue.index, options.exclude)
     return np.array([index for index in indices if index is not None], np.intp)
 
@@ -28,6 +29,7 @@ def on_offer(catalogue: Catalogue, options: ListOptions) -> Flags:
 
 
 def filtered(catalogue: Catalogue, ranked: Ranked, options: ListOptions) -> Ranked:
+    """The items of `ranked` that pass the filters, in the same order."""
     if not options.filters:
         return ranked
     is_kept = catalogue.fact_filter.passing(options.filters)[ranked.items]
@@ -35,6 +37,7 @@ def filtered(catalogue: Catalogue, ranked: Ranked, options: ListOptions) -> Rank
 
 
 def why_empty(catalogue: Catalogue, history: History, options: ListOptions) -> str:
+    """A sentence that says why the list for this history and these options has no item."""
     if catalogue.hidden.all():
         return "Every item is hidden."
     if not (is_eligible := on_offer(catalogue, options)).any():

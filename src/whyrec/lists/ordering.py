@@ -37,6 +37,7 @@ class PartialRanking:
         return pooled_depth(self.options) - len(self.order.items)
 
     def extend(self, more: Ranked) -> None:
+        """Continue the known order with `more`."""
         self.order = _joined(self.order, more)
 
 

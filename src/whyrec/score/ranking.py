@@ -17,6 +17,8 @@ FEW_SCORES = 300
 
 
 class Ranked(NamedTuple):
+    """Item indices, and the score of each."""
+
     items: Ints
     scores: Floats
 

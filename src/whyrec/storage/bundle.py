@@ -33,6 +33,8 @@ REPORT = "report.html"
 
 @dataclass(frozen=True)
 class Listing:
+    """`hidden: [n_items]` flags the items that the items file keeps out of every list."""
+
     hidden: Flags
 
 

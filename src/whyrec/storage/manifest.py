@@ -17,6 +17,8 @@ MANIFEST = "manifest.json"
 
 
 class Manifest(BaseModel):
+    """The contents of `manifest.json`."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format_version: int = FORMAT_VERSION

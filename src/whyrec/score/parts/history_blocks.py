@@ -20,6 +20,8 @@ from whyrec.score.part import Share, VectorPart
 
 
 class HistoryBlocks(VectorPart[None]):
+    """The blocks of kind `history`. Each has a share under its own name."""
+
     def __init__(self, blend: Blend, tables: ItemTables, arrays: None) -> None:
         self._tables, self._dislike_strength = tables, blend.dislike_strength
         self._places, self._by_length = blocks_of_kind(blend, "history")

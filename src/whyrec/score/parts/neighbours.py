@@ -31,6 +31,8 @@ class _Entries(NamedTuple):
 
 
 class Neighbours(Term[NeighbourTable, _Entries]):
+    """The `neighbours` term. Its state is a history's items and their weights."""
+
     arrays_type = NeighbourTable
 
     def prepare(self, batch: HistoryBatch) -> list[_Entries]:

@@ -30,6 +30,8 @@ class TypicalItem:
 
 
 class Popularity(VectorPart[TypicalItem]):
+    """The popularity columns, which give the shares `popularity` and `base`."""
+
     arrays_type = TypicalItem
 
     def __init__(self, blend: Blend, tables: ItemTables, arrays: TypicalItem) -> None:

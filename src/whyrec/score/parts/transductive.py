@@ -23,6 +23,8 @@ class UserEmbeddings:
 
 
 class TransductiveBlocks(VectorPart[UserEmbeddings]):
+    """The blocks of kind `transductive`. Each has a share under its own name."""
+
     arrays_type = UserEmbeddings
 
     def __init__(self, blend: Blend, tables: ItemTables, arrays: UserEmbeddings) -> None:
