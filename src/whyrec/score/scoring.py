@@ -139,7 +139,7 @@ class Scorer:
     def term_scores(self, queries: Sequence[Query], wanted: Sequence[Ints]) -> list[Floats]:
         """The sum of the terms, without the inner product, for each query and its own items."""
         found: list[Floats] | None = None
-        for name, term in self.terms.items():
+        for name, term in self.terms.items() if queries else ():
             values = term.scores([query.states[name] for query in queries], wanted)
             found = values if found is None else list(map(np.add, found, values))
         return [np.zeros(len(items), np.float32) for items in wanted] if found is None else found

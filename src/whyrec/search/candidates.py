@@ -82,14 +82,24 @@ def candidates(
     """
     if indices.report is None or not requests:
         return [None] * len(requests)
+    if indices.is_flat and deep:
+        return [None] * len(requests)
     if indices.is_flat:
-        return (
-            [None] * len(requests) if deep else _from_flat_index(indices, scorer, requests, hidden)
-        )
+        found = _from_flat_index(indices, scorer, requests, hidden)
+    else:
+        found = follow(indices, _plans(indices, requests, hidden, deep), requests, hidden)
+    queries = [one.query for one, items in zip(requests, found, strict=True) if items is not None]
+    scores = iter(scorer.scores_of(queries, [items for items in found if items is not None]))
+    return [None if items is None else Ranked(items, next(scores)) for items in found]
+
+
+def _plans(
+    indices: Indices, requests: Sequence[RetrievalRequest], hidden: Flags, deep: bool
+) -> list[RetrievalPlan | None]:
     n_listed = len(hidden) - np.count_nonzero(indices.bundle.hidden)
     is_usual = bool(len(hidden) - np.count_nonzero(hidden) >= 0.75 * n_listed)
     # Shortlists still hold the items that a cut fact raised, so a request with cuts is scanned.
-    plans = [
+    return [
         None
         if query.context.without
         else plan_for(
@@ -97,10 +107,6 @@ def candidates(
         )
         for history, query, left_out, is_own in requests
     ]
-    found = follow(indices, plans, requests, hidden)
-    queries = [one.query for one, items in zip(requests, found, strict=True) if items is not None]
-    scores = iter(scorer.scores_of(queries, [items for items in found if items is not None]))
-    return [None if items is None else Ranked(items, next(scores)) for items in found]
 
 
 def follow(
@@ -171,21 +177,15 @@ def _search(
 
 def _from_flat_index(
     indices: Indices, scorer: Scorer, requests: Sequence[RetrievalRequest], hidden: Flags
-) -> list[Ranked | None]:
+) -> list[Ints | None]:
     """With a flat index nothing is missed: only its terms can lift an item below the results."""
-    wanted = [(request, 3 * HEAD) for request in requests]
-    results = _search(indices, wanted, hidden, MAX_FLAT_PASSED_OVER)
-    found = []
-    for request, hits in zip(requests, results, strict=True):
-        scored = None
-        if hits is not None:
-            scorer.add_terms([request.query], terms := np.zeros((1, scorer.n_items), np.float32))
-            if (
-                items := _in_reach(hits, terms[0, : len(hidden)], request.left_out, hidden)
-            ) is not None:
-                scored = Ranked(items, scorer.scores(request.query, items))
-        found.append(scored)
-    return found
+    results = _search(indices, [(one, 3 * HEAD) for one in requests], hidden, MAX_FLAT_PASSED_OVER)
+    terms = np.zeros((len(requests), scorer.n_items), np.float32)
+    scorer.add_terms([request.query for request in requests], terms)
+    return [
+        None if hits is None else _in_reach(hits, own[: len(hidden)], request.left_out, hidden)
+        for request, hits, own in zip(requests, results, terms, strict=True)
+    ]
 
 
 def _in_reach(hits: Ranked, terms: Floats, left_out: Ints, hidden: Flags) -> Ints | None:
