@@ -104,3 +104,27 @@ def assert_same_outputs_and_gradients(ours, reference, inputs):
 def dense(edges, values):
     matrix = values.new_zeros(edges.n_rows, edges.n_columns)
     return matrix.index_put((edges.rows, edges.columns), values, accumulate=True)
+
+
+def fans_of_makers(*, n_users=2000, n_makers=60, noise_relations=(1, 2, 3), hops=2, seed=0):
+    """Simulated fans who follow two makers each, and facts of which only the makers mean anything.
+
+    A maker has 20 items, under relation 0. Each of `noise_relations` deals the items out again at
+    random, 10 to a value. With `hops=4`, each item has a workshop of its own under relation 0, and
+    the workshop belongs to the maker under relation 4.
+
+    Returns the likes, the facts, and the node at which the noise starts.
+    """
+    rng, n_items = np.random.default_rng(seed), n_makers * 20
+    followed = rng.integers(n_makers, size=(n_users, 2)).repeat(5, axis=1)
+    liked = followed * 20 + rng.integers(20, size=followed.shape)
+    liked = np.hstack([liked, rng.integers(n_items, size=(n_users, 2))])
+    pairs = np.unique(np.arange(n_users)[:, None] * n_items + liked)
+    items, makers = np.arange(n_items), n_items + np.arange(n_items) // 20
+    facts, noise = [(items, 0, makers)], n_items + n_makers
+    if hops == 4:
+        facts, noise = [(items, 0, noise + items), (noise + items, 4, makers)], noise + n_items
+    for number, relation in enumerate(noise_relations):
+        facts.append((items, relation, noise + (rng.permutation(items) + number * n_items) // 10))
+    triples = np.vstack([np.column_stack(np.broadcast_arrays(*fact)) for fact in facts])
+    return interactions(*np.divmod(pairs, n_items)), triples, noise

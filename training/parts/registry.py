@@ -7,13 +7,14 @@ import torch
 
 from whyrec.training.closed_form.fact_regression import FactRidge
 from whyrec.training.learning.loop import seed_torch
-from whyrec.training.parts import neighbours, networks, popularity, spectrum
+from whyrec.training.parts import neighbours, networks, paths, popularity, spectrum
 from whyrec.training.parts.base import FitContext, Learned
 from whyrec.training.tensors.blocks import BlockVectors
 
 PARTS: list[Callable[[FitContext], Learned]] = [
     networks.fit,
     spectrum.fit,
+    paths.fit,
     neighbours.fit,
     popularity.fit,
 ]

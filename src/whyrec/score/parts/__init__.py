@@ -5,6 +5,7 @@ from typing import Any
 from whyrec.score.part import AnyTerm, VectorPart
 from whyrec.score.parts.history_blocks import HistoryBlocks
 from whyrec.score.parts.neighbours import Neighbours
+from whyrec.score.parts.paths import Paths
 from whyrec.score.parts.popularity import Popularity
 from whyrec.score.parts.transductive import TransductiveBlocks
 
@@ -17,5 +18,6 @@ VECTOR_PARTS: dict[str, type[VectorPart[Any]]] = {
 
 TERMS: dict[str, type[AnyTerm]] = {
     "neighbours": Neighbours,
+    "paths": Paths,
 }
 """By their name in the blend, in `shares` and in the bundle's files."""
