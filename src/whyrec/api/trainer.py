@@ -73,12 +73,7 @@ def train(
             "assignments": assignments,
             "models": None if models is None else _as_text(models),
         },
-        "job": {
-            "seed": int(seed),
-            "device": device,
-            "force": force,
-            "switch": switch or out is None,
-        },
+        "job": {"seed": int(seed), "device": device, "force": force},
     }
     if out is not None:
         version = _run_apart(arguments | {"out": out}, dict(os.environ), verbose)
