@@ -5,6 +5,7 @@ import asyncio
 from whyrec.app import metrics
 from whyrec.app.replica import Replica
 from whyrec.app.store_client import LookupResult
+from whyrec.errors import StoreError
 from whyrec.live.merge import merged_history
 from whyrec.queries.answers import Subject
 from whyrec.queries.snapshot import Snapshot
@@ -17,18 +18,27 @@ async def subject_of(
     replica: Replica, snapshot: Snapshot, user: str, lookup: LookupResult | None
 ) -> Subject:
     """The user with their history. `lookup` is what the store said, or None if it is down."""
-    events, degraded = lookup.events if lookup else None, lookup is None
+    deletion = replica.state.deletion(user)
+    events, is_degraded = lookup.events if lookup else None, lookup is None
     is_archived = lookup and lookup.trimmed > snapshot.position.run
-    if is_archived or (lookup and lookup.revision and events is None):
-        events = await replica.store_client.events((user, snapshot.position))
-        if degraded := events is None:
+    if lookup and (is_archived or (lookup.revision and events is None)):
+        try:
+            is_long = user in replica.long_histories
+            events = (
+                None if is_long else await replica.store_client.events((user, snapshot.position))
+            )
+            if events is None:
+                found = await replica.long_histories.get(snapshot, user, lookup, deletion)
+                return Subject(snapshot, user, *found, False, is_as_trained=False)
+        except (StoreError, TimeoutError):  # Only this user's answer does without the store.
             metrics.DEGRADED.inc()
-    merging = snapshot.catalogue, user, events or (), replica.mirror.deletions.get(user, 0)
+            events, is_degraded = None, True
+    merging = snapshot.catalogue, user, events or (), deletion
     if events and len(events) > MANY_EVENTS:
         history, unknown = await asyncio.to_thread(merged_history, *merging)
     else:
         history, unknown = merged_history(*merging)
-    return Subject(snapshot, user, history, unknown, degraded, is_as_trained=not events)
+    return Subject(snapshot, user, history, unknown, is_degraded, is_as_trained=not events)
 
 
 def revisions_of(snapshot: Snapshot, lookup: LookupResult) -> str:

@@ -10,13 +10,14 @@ from pathlib import Path
 from whyrec.app import metrics
 from whyrec.app.heap import Heap
 from whyrec.app.logs import log
+from whyrec.app.long_histories import LongHistories
 from whyrec.app.pacing import gently
 from whyrec.app.settings import Settings
 from whyrec.app.store_client import StoreClient
 from whyrec.app.warm_up import tried_out, warmed
 from whyrec.errors import BundleError, StoreError, WhyrecError
 from whyrec.explain import load_templates
-from whyrec.live.mirror import Mirror
+from whyrec.live.state import State
 from whyrec.queries.snapshot import Snapshot
 from whyrec.storage import versions
 from whyrec.storage.bundle import Bundle
@@ -35,16 +36,21 @@ class Replica:
     def __init__(self, artifacts: Path, settings: Settings) -> None:
         self.store_client = StoreClient(artifacts, settings)
         self.templates = load_templates(settings.templates)
-        self.mirror = Mirror()
+        self.long_histories = LongHistories(self.store_client.log)
         self._artifacts, self._heap = artifacts, Heap()
         self._snapshot: Snapshot | None = None
-        self._has_mirror = False
+        self._has_state = False
         self._hindrance = "The model is loading."
         self._causes: dict[str, str] = {}
         self._refused: tuple[str | None, float] = (None, 0.0)
         self._trimmed_for: str | None = None
         self._fetching, self._building = asyncio.Lock(), asyncio.Lock()
         self._patience: dict[int, asyncio.Future[object]] = {}
+
+    @property
+    def state(self) -> State:
+        """The edits and deletions read so far, which may be ahead of the snapshot's."""
+        return self.store_client.log.state
 
     @property
     def snapshot(self) -> Snapshot:
@@ -56,10 +62,10 @@ class Replica:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        chores = self._follow_store, self._follow_model, self._trim_store
-        for chore in chores[:2]:
-            await self._attempt(chore)
-        tasks = [asyncio.create_task(self._repeat(chore)) for chore in chores]
+        steps = self._follow_store, self._follow_model, self._trim_store
+        for step in steps[:2]:
+            await self._attempt(step)
+        tasks = [asyncio.create_task(self._repeat(step)) for step in steps]
         try:
             yield
         finally:
@@ -67,15 +73,15 @@ class Replica:
                 task.cancel()
             await asyncio.wait(tasks)
             await asyncio.get_running_loop().shutdown_default_executor()
+            self.long_histories.close()
             await self.store_client.close()
             self._heap.close()
 
     async def catch_up(self, changed: int) -> None:
         """Apply the store's changes up to a stamp."""
         async with self._fetching:
-            if self.mirror.stamp < changed or not self._has_mirror:
-                self.mirror = await asyncio.to_thread(self._fetch)
-                self._has_mirror = True
+            if self.state.stamp < changed:
+                await asyncio.to_thread(self.store_client.log.catch_up)
         async with self._building:
             if (before := self._snapshot) and before.changed < changed:
                 self._snapshot = await asyncio.to_thread(self._updated, before)
@@ -91,23 +97,18 @@ class Replica:
         await asyncio.shield(self._patience[changed])
 
     def _updated(self, snapshot: Snapshot) -> Snapshot:
-        return warmed(snapshot.updated(self.mirror))
-
-    def _fetch(self) -> Mirror:
-        mirror = self.mirror
-        if not self._has_mirror:  # The archive keeps users deleted even if the store was lost.
-            mirror = Mirror(deletions=self.store_client.archive.deletions())
-        return mirror.updated(self.store_client.store.changes(mirror.stamp))
+        return warmed(snapshot.updated(self.state))
 
     async def _follow_store(self) -> None:
-        if glance := await self.store_client.probe(None):
-            if not self._has_mirror:
-                await self.catch_up(glance.changed)
-            elif self._snapshot and self._snapshot.changed < glance.changed:
-                await self.catch_up_briefly(glance.changed)
+        if self._snapshot is None:  # A store is given to a folder only once that has a model.
+            await asyncio.to_thread(versions.current_version, self._artifacts)
+        if lookup := await self.store_client.probe(None):
+            self._has_state = True
+            if self._snapshot and self._snapshot.changed < lookup.changed:
+                await self.catch_up_briefly(lookup.changed)
 
     async def _follow_model(self) -> None:
-        if not self._has_mirror:
+        if not self._has_state:
             return
         version = await asyncio.to_thread(versions.current_version, self._artifacts)
         if self._snapshot and version == self._snapshot.version:
@@ -122,7 +123,7 @@ class Replica:
             self._refused = version, time.monotonic() + RETRY_SECONDS
             raise BundleError(f"Version {version} was refused. {error}") from error
         async with self._building:
-            if fresh.changed < self.mirror.stamp:
+            if fresh.changed < self.state.stamp:
                 fresh = await asyncio.to_thread(self._updated, fresh)
             if self._snapshot:
                 metrics.MODEL.labels(self._snapshot.version).set(0)
@@ -141,7 +142,7 @@ class Replica:
                 bundle = Bundle(versions.version_folder(self._artifacts, version))
                 if bundle.version != version:
                     raise BundleError(f"Its folder holds version {bundle.version}.")
-                snapshot = tried_out(Snapshot.of(bundle, self.mirror, self.templates))
+                snapshot = tried_out(Snapshot.of(bundle, self.state, self.templates))
             self._heap.settle()
             return snapshot
         finally:
@@ -151,10 +152,7 @@ class Replica:
         """Drop the events that the served model has learned, in steps that leave room to serve."""
         snapshot = self._snapshot
         if snapshot and snapshot.version != self._trimmed_for and not self.store_client.outage:
-            steps, n_users = (
-                self.store_client.archive.trim(self.store_client.store, snapshot.position.run),
-                0,
-            )
+            steps, n_users = self.store_client.log.trim(snapshot.position.run), 0
             while (done := await asyncio.to_thread(next, steps, None)) is not None:
                 n_users += done
                 await asyncio.sleep(0.02)
@@ -162,19 +160,19 @@ class Replica:
             if n_users:
                 log.info("store_trimmed", bundle_version=snapshot.version, users=n_users)
 
-    async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
+    async def _repeat(self, step: Callable[[], Awaitable[None]]) -> None:
         while True:
-            await self._attempt(chore)
+            await self._attempt(step)
             await asyncio.sleep(POLL_SECONDS)
 
-    async def _attempt(self, chore: Callable[[], Awaitable[None]]) -> None:
-        """A chore that fails is logged once for each cause, and tried again later."""
+    async def _attempt(self, step: Callable[[], Awaitable[None]]) -> None:
+        """A step that fails is logged once for each cause, and tried again later."""
         try:
-            await chore()
+            await step()
         except Exception as error:
             if isinstance(error, StoreError):
                 metrics.STORE_ERRORS.inc()
-            if self._causes.get(chore.__name__) != str(error):
+            if self._causes.get(step.__name__) != str(error):
                 event = "no_new_model" if isinstance(error, BundleError) else "sync_failed"
                 log.error(event, cause=str(error), exc_info=not isinstance(error, WhyrecError))
-            self._causes[chore.__name__] = self._hindrance = str(error)
+            self._causes[step.__name__] = self._hindrance = str(error)

@@ -6,9 +6,11 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from whyrec.items.catalogue import ItemEdit
+from whyrec.live.records import Event, key_of_id
 from whyrec.queries.fields import MAX_BATCH, Id, Name, Strict, Text, example, spelled
 
 MAX_FACTS = 500
+DETAILS = ("session", "value", "quantity", "recommendation")
 
 
 class Feedback(Strict):
@@ -17,7 +19,7 @@ class Feedback(Strict):
     user: Id
     item: Id
     type: Name = Field(
-        description="`like`, `tried`, `dislike`, `undo`, or an event name that `/model` lists.",
+        description="`like`, `dislike`, `purchase`, `undo` or another name that `/model` lists.",
         examples=["like"],
     )
     timestamp: (
@@ -25,6 +27,17 @@ class Feedback(Strict):
         | None
     ) = Field(None, description="ISO 8601 (UTC if it has no zone) or Unix time. Default: now.")
     id: Id | None = Field(None, description="A user's event with this id is kept only once.")
+    session: Id | None = Field(None, description="The visit, basket or order that it belongs to.")
+    value: float | None = Field(None, description="What it was worth, such as revenue.")
+    quantity: float | None = Field(
+        None, gt=0, le=1e9, description="How many were bought or returned."
+    )
+    recommendation: Id | None = Field(None, description="The id of the list that led to it.")
+
+    def as_event(self, type_: str) -> Event:
+        """The event to store, under the type that its name stands for."""
+        details = {name: value for name in DETAILS if (value := getattr(self, name)) is not None}
+        return Event(self.user, self.item, type_, self.seconds, key_of_id(self.id), details or None)
 
     @property
     def seconds(self) -> float:

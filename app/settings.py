@@ -7,6 +7,7 @@ from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from whyrec.errors import SettingsError
+from whyrec.live.store_settings import DEFAULT_NAME, StoreSettings
 
 
 class Settings(BaseSettings):
@@ -17,6 +18,8 @@ class Settings(BaseSettings):
     )
 
     redis_url: SecretStr | None = Field(None, description="Without it, SQLite and memory.")
+    store_name: str = Field(DEFAULT_NAME, description="Keeps apart services that share a Redis.")
+    accept_data_loss: bool = Field(False, description="Serve on a Redis that may lose writes.")
     api_key: SecretStr | None = Field(None, min_length=1, description="Opens the ordinary routes.")
     admin_key: SecretStr | None = Field(None, min_length=1, description="Opens every route.")
     open: bool = Field(False, description="Listen beyond loopback with no API key.")
@@ -30,6 +33,12 @@ class Settings(BaseSettings):
         0.12, gt=0, le=60, description="How long a read waits for Redis before it is degraded."
     )
     access_log: bool = Field(True, description="Log one line for each request.")
+
+    @property
+    def store(self) -> StoreSettings:
+        """The part that says which live store to use."""
+        url = self.redis_url.get_secret_value() if self.redis_url else None
+        return StoreSettings(url, self.store_name, self.accept_data_loss, self.cache_seconds)
 
     @classmethod
     def load(cls, **flags: Any) -> Self:

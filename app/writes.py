@@ -9,16 +9,18 @@ from whyrec.app.replica import Replica
 from whyrec.app.schemas import Feedback
 from whyrec.errors import RequestError, StoreError
 from whyrec.items.catalogue import ItemEdit
-from whyrec.live.feedback_types import feedback_types
-from whyrec.live.mirror import deletion_change, edit_changes
-from whyrec.live.store import Event
+from whyrec.live.feedback_types import IGNORE, feedback_types
+from whyrec.live.records import with_keys
+from whyrec.live.state import edit_changes
 from whyrec.queries.answers import Json
 
-IGNORE = "ignore"
+DELETE_SECONDS = 10.0
+"""A deletion reads the user's events first, and there may be very many."""
 
 
 async def record_feedback(replica: Replica, batch: Sequence[Feedback]) -> Json:
-    snapshot = replica.snapshot
+    """Keep all of a request's events, or none if one is invalid. Returns the receipt."""
+    snapshot, store_client = replica.snapshot, replica.store_client
     types = feedback_types(snapshot.bundle.manifest)
     events = []
     for given in batch:
@@ -28,9 +30,10 @@ async def record_feedback(replica: Replica, batch: Sequence[Feedback]) -> Json:
                 f"Use one of: {', '.join(types)}."
             )
         if type_ != IGNORE:
-            events.append(Event(given.user, given.item, type_, given.seconds, given.id))
-    if events:
-        await replica.store_client.append(events)
+            events.append(given.as_event(type_))
+    # A replay of what a deletion erased is acknowledged, but never reaches the disk.
+    if kept := [event for event in with_keys(events) if not store_client.log.is_deleted(event)]:
+        await store_client.append(kept)
     metrics.EVENTS.inc(len(batch))
     items = dict.fromkeys(event.item for event in events)
     new_items = [item for item in items if snapshot.catalogue.index(item) is None]
@@ -38,23 +41,22 @@ async def record_feedback(replica: Replica, batch: Sequence[Feedback]) -> Json:
 
 
 async def edit_items(replica: Replica, edits: Sequence[tuple[str, ItemEdit | None]]) -> Json:
-    """None withdraws an item's edits."""
-    catalogue, link = replica.snapshot.catalogue, replica.store_client
+    """Apply edits at once, and return the receipt. None withdraws an item's edits."""
+    catalogue, store_client = replica.snapshot.catalogue, replica.store_client
     if edits:
-        stamp = await link.write(lambda: link.store.change(edit_changes(edits)))
+        stamp = await store_client.write(lambda: store_client.log.store.change(edit_changes(edits)))
         await replica.catch_up(stamp)
     new_items = {item: None for item, edit in edits if edit and catalogue.index(item) is None}
     return {"edited": len(edits), "new_items": list(new_items)}
 
 
 async def delete_user(replica: Replica, user: str) -> Json:
-    """The deletion's stamp masks the user at once. The purges then only erase what is masked."""
-    link = replica.store_client
-    stamp = await link.write(lambda: link.store.change(deletion_change(user)))
-    await link.write(lambda: link.store.drop_events({user: stamp}))
-    await replica.catch_up(stamp)
+    """Mask a user in every model, erase their events, and return the receipt."""
+    live_log = replica.store_client.log
+    deletion = await replica.store_client.write(lambda: live_log.delete_user(user), DELETE_SECONDS)
+    await replica.catch_up(deletion.stamp)
     try:
-        await asyncio.to_thread(link.archive.purge, {user: stamp})
+        await asyncio.to_thread(live_log.archive.keep, [deletion], user)
     except StoreError as error:
         log.warning("archive_purge_deferred", cause=str(error))
         return {"user": user, "archive_purged": False}

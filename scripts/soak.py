@@ -25,6 +25,7 @@ import httpx
 from tests.support.redis import RedisServer
 from tests.support.server import Server, eventually
 from tests.support.shop import ITEMS, USERS, history, make_shop, ok
+from whyrec.live.records import user_hash
 from whyrec.storage.versions import current_version, switch_to
 from whyrec.training.live import read_live
 
@@ -114,7 +115,8 @@ class Soak:
     def retrain(self, seed: int) -> str:
         rows, position = read_live(self.artifacts)
         live = [(event.user, event.item, "like", event.time) for event in rows.events]
-        return str(make_shop(self.artifacts, seed, live, rows.deletions, live=position).version)
+        deleted = [user for user in USERS if user_hash(user) in rows.deletions]
+        return str(make_shop(self.artifacts, seed, live, deleted, live=position).version)
 
     def serve(self, version: str) -> None:
         switch_to(self.artifacts, version)

@@ -1,34 +1,58 @@
 """Hands the service's feedback, item edits and deletions to a training run."""
 
+import time
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
-from whyrec.live.archive import Archive, Position
-from whyrec.live.mirror import Mirror
-from whyrec.live.opening import open_store
-from whyrec.live.records import Deletion, Event, user_hash
+from whyrec.live.log import LiveLog
+from whyrec.live.ownership import Folder, new_folder_id
+from whyrec.live.state import State
+from whyrec.live.store import StoreMismatchError
 from whyrec.training.data.live_rows import LiveRows
 
 
-def read_live(artifacts: Path, *, collect: bool = True) -> tuple[LiveRows, dict[str, int]]:
+def read_live(
+    artifacts: Path, *, collect: bool = True, resume: Mapping[str, Any] | None = None
+) -> tuple[LiveRows, dict[str, Any]]:
     """All live data so far, and the manifest's record of how far that is.
 
-    The store's events are first collected into the archive, and stay in the store: the service
+    The store's records are first collected into the archive, and stay in the store: the service
     trims them once it serves the new model, so a run that fails or is refused changes no answer.
     With `collect=False` nothing is written, and the events are those of the last collection.
+
+    `resume` is the record that an interrupted run was given. That run's data is then given again,
+    so that its checkpoints still fit, unless a user was deleted or another run collected since.
     """
-    with closing(open_store(artifacts)) as store, closing(Archive(artifacts)) as archive:
-        mirror = Mirror(deletions=archive.deletions()).updated(store.changes(0))
-        if collect:
-            archive.purge(mirror.deletions)  # A service on a read-only folder leaves this to us.
-            archive.collect(store)
-            mirror = mirror.updated(store.changes(mirror.stamp))
-            archive.purge(mirror.deletions)  # Someone may have been deleted while we copied.
-        position = Position(archive.latest_run(), max(mirror.deletions.values(), default=0))
-        events = [e for e in archive.all_events() if e.stamp > mirror.deletions.get(e.user, 0)]
-    rows = LiveRows(
-        [Event(e.user, e.item, e.type, e.time, e.key) for e in events],
-        dict(sorted(mirror.edits.items())),
-        {user_hash(user): Deletion(stamp) for user, stamp in mirror.deletions.items()},
-    )
-    return rows, position._asdict()
+    with closing(LiveLog(artifacts)) as log:
+        folder, now = log.open(), time.time()
+        id_ = (log.redis and log.redis.owner) or (folder.ids[0] if folder.ids else new_folder_id())
+        reached = {"run": log.archive.latest_run(), "deleted": log.state.latest_deletion}
+        if resume and all(resume.get(name) == value for name, value in reached.items()):
+            state, now = State.of(log.archive.changes()), resume.get("time", now)
+        elif collect:
+            _collect(log, folder, id_)
+            state, now = log.state, time.time()
+        else:
+            state = log.state
+        events, run = log.archive.all_events()
+        kept = [event for event in events if not log.is_deleted(event)]
+    rows = LiveRows(kept, dict(sorted(state.edits.items())), state.deletions, now)
+    return rows, {"run": run, "deleted": state.latest_deletion, "folder": id_, "time": now}
+
+
+def _collect(log: LiveLog, folder: Folder, id_: str) -> None:
+    if (trimmed := log.store.marks().trimmed) and not log.archive.has_run(trimmed):
+        raise StoreMismatchError(
+            f"The archive in {folder.path} lacks feedback that has since left the live store: it "
+            "was lost, or another copy of this folder was trained and served. Bring back the "
+            f"latest live/archive.sqlite or, to do without that feedback, run "
+            f"{folder.command('adopt')}."
+        )
+    if log.redis and folder.has_claimed_store:
+        folder.record_redis(id_, log.redis.address)
+        log.move_earlier_records()
+    elif log.redis and not log.sqlite.is_in_use():
+        folder.record(id_, folder.addresses or [])
+    log.collect()

@@ -152,6 +152,14 @@ class EventLog:
         columns = events.items, events.types, events.strengths, events.times
         return cls(offsets_of(events.users, n_users), *columns, **optional)
 
+    @classmethod
+    def of_histories(cls, histories: Histories) -> Self:
+        """The log in which each entry of a history is the only event on its user and item."""
+        types = histories.types
+        if types is None:
+            types = likely_types(histories.kinds, histories.strengths, histories.authorities)
+        return cls(histories.offsets, histories.items, types, histories.strengths, histories.times)
+
     @property
     def has_details(self) -> bool:
         """Whether any of the optional columns is there."""

@@ -21,10 +21,10 @@ from tests.support.shop import (
     send,
     shop_feedback,
 )
+from whyrec import load
 from whyrec.app import replica
 from whyrec.live.archive import Archive
-from whyrec.live.offline import LiveView
-from whyrec.live.opening import open_store
+from whyrec.live.log import LiveLog
 from whyrec.live.records import user_hash
 from whyrec.storage.bundle import Bundle
 from whyrec.storage.versions import current_version, switch_to, version_folder
@@ -49,8 +49,8 @@ def serving(http, version):
 
 
 def stored_users(artifacts):
-    with closing(open_store(artifacts)) as store:
-        return {user for users in store.users() for user in users}
+    with closing(LiveLog(artifacts)) as log:
+        return {user for users in log.store.users() for user in users}
 
 
 def scores(http, user):
@@ -71,10 +71,8 @@ def test_nightly_runs_and_rollbacks_keep_every_event_once(http, artifacts):
         switch_to(artifacts, version)
         serving(http, version)
         assert [(history(http, user), scores(http, user)) for user in ("1", "ada")] == expected
-        with LiveView(artifacts) as view:
-            ada = dict(view.known_users())["ada"]
-            ada = view.catalogue.bundle.histories[ada] if isinstance(ada, int) else ada
-            assert (len(view.history("1")), len(ada)) == (10, 2)
+        with load(artifacts) as model:
+            assert (model.history("1").total, model.history("ada").total) == (10, 2)
 
 
 def test_events_that_arrive_during_training_stay_in_the_store(http, artifacts):
@@ -120,10 +118,11 @@ def test_deletion_purges_everything_and_holds_in_every_version(http, artifacts):
     listed(http, "ada")
     ok(http.delete("/users/ada"))
     with closing(Archive(artifacts)) as archive:
-        assert (archive.all_events(), stored_users(artifacts)) == ([], set())
+        assert (archive.all_events()[0], stored_users(artifacts)) == ([], set())
     assert not any("café".encode() in file.read_bytes() for file in (artifacts / "live").iterdir())
-    with LiveView(artifacts) as view:
-        assert "ada" not in dict(view.known_users())
+    with load(artifacts) as model:
+        model.export(artifacts.parent / "lists.csv")
+    assert "\nada," not in (artifacts.parent / "lists.csv").read_text("utf-8")
     send(http, "ada", "3")
     later = retrain(artifacts)
     eventually(lambda: not stored_users(artifacts))
@@ -161,12 +160,12 @@ def test_a_replaced_model_is_freed_and_collections_skip_the_served_one(
 ):
     loaded = weakref.WeakSet()
 
-    def load(folder):
+    def watched(folder):
         loaded.add(bundle := Bundle(folder))
         bundle.itself = bundle if is_in_a_cycle else None
         return bundle
 
-    monkeypatch.setattr(replica, "Bundle", load)
+    monkeypatch.setattr(replica, "Bundle", watched)
     gc.disable()
     try:
         with running(artifacts) as http:

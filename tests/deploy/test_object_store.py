@@ -3,7 +3,7 @@
 import json
 import shutil
 import subprocess
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 
@@ -14,8 +14,8 @@ from tests.support.server import Server, eventually
 from whyrec import remote
 from whyrec.errors import BundleError, TrainingError
 from whyrec.live.archive import Archive
+from whyrec.live.records import Event
 from whyrec.live.sqlite_store import SqliteStore
-from whyrec.live.store import Event
 from whyrec.remote import artifacts as remote_artifacts
 from whyrec.remote import locations
 from whyrec.remote.bucket import Bucket, TransferError
@@ -154,17 +154,41 @@ def test_the_pointer_moves_last(s3, url, monkeypatch, tmp_path):
 def test_a_refused_model_is_kept_but_not_served(s3, url):
     first = publish(url)
 
-    def train_on_too_little():
+    def train_and_refuse():
         with remote.for_training(url) as folder:
             second = make_artifacts(folder.with_name("side"), ITEMS, LIKES[:1])
             second.folder.rename(versions.version_folder(folder, second.version))
-            versions.publish(folder, second.version)
+            raise TrainingError(second.version)
 
-    with pytest.raises(TrainingError, match=f"versions use .* --artifacts {url}$") as refusal:
-        train_on_too_little()
+    with pytest.raises(TrainingError) as refusal:
+        train_and_refuse()
     assert pointer(s3, url) == first
-    whyrec(*str(refusal.value).partition("run: whyrec ")[2].split())
+    whyrec("versions", "use", str(refusal.value), "--artifacts", url)
     assert pointer(s3, url) != first
+
+
+@pytest.mark.parametrize("is_retried_at_once", [True, False])
+def test_an_upload_whose_reply_was_lost_is_not_taken_for_a_rivals(
+    s3, url, tmp_path, monkeypatch, is_retried_at_once
+):
+    copy, put = remote_artifacts.RemoteArtifacts(bucket := Bucket(url, tmp_path)), Bucket.put
+
+    def lose_the_reply(*arguments, **options):
+        monkeypatch.setattr(Bucket, "put", put)
+        put(*arguments, **options)
+        if is_retried_at_once:
+            return put(*arguments, **options)
+        raise TransferError("The connection was reset.")
+
+    collect(bucket.local, "ann", tmp_path / "store")
+    monkeypatch.setattr(Bucket, "put", lose_the_reply)
+    with nullcontext() if is_retried_at_once else pytest.raises(TransferError, match="reset"):
+        copy.push_run()
+    collect(bucket.local, "bob", tmp_path / "store")
+    version = make_artifacts(bucket.local, ITEMS, LIKES).version
+    copy.push_run()
+    assert (pointer(s3, url), archived_users(url)) == (version, ["ann", "bob"])
+    assert len(names(s3, f"{url}/live")) == 1
 
 
 def test_two_runs_cannot_drop_each_others_feedback(s3, url, tmp_path_factory, monkeypatch):

@@ -1,92 +1,110 @@
-"""A user's present history: their history in the bundle, with their live events laid over it.
+"""A user's present history: their events in the bundle together with their live ones."""
 
-Of the events on one item only one counts, so an event that is met twice, in the bundle and the
-store or in the store and the archive, changes nothing.
-"""
-
-import math
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from whyrec.feedback import EVENT_MEANINGS, likely_types, winning_events
-from whyrec.history import History
+from whyrec.feedback import STRENGTHS, TYPE_CODES, Events, constant, counting_events
+from whyrec.history import EventLog, History, events_of
 from whyrec.items.catalogue import Catalogue
-from whyrec.live.archive import Archive, Position
-from whyrec.live.store import Event, Store
+from whyrec.live.archive import Position
+from whyrec.live.records import Deletion, Event, identity
+from whyrec.storage.bundle import Bundle
 
-UNDO = "undo"
 NO_HISTORY = History.of()
-_MEANINGS = {name: (int(k), s, int(a)) for name, (k, s, a) in EVENT_MEANINGS.items()}
-"""As plain numbers, which NumPy converts far faster than members of an enum."""
+
+_logs: WeakKeyDictionary[Bundle, EventLog] = WeakKeyDictionary()
 
 
-def unread_events(
-    store: Store, archive: Archive, position: Position, users: Sequence[str]
-) -> list[list[Event]]:
-    """Each user's events that a bundle may lack: the store's, and what was trimmed after it."""
-    events, trimmed = store.events(users)
-    if trimmed > position.run:
-        for own, archived in zip(events, archive.events(users, position.run), strict=True):
-            repeats = {event.id for event in archived} - {None}
-            own[:] = archived + [event for event in own if event.id not in repeats]
-    return events
+def event_log(bundle: Bundle) -> EventLog:
+    """The events behind a bundle's histories. If it stores none, each entry was its only event."""
+    if (log := _logs.get(bundle)) is None:
+        if bundle.has_part("events"):
+            log = bundle.part("events", EventLog)
+        else:
+            log = EventLog.of_histories(bundle.histories)
+        _logs[bundle] = log
+    return log
+
+
+def trained_events(bundle: Bundle) -> Events:
+    """Every user's events that a bundle was trained on."""
+    return event_log(bundle).events(0, len(bundle.histories))
 
 
 def merged_history(
-    catalogue: Catalogue, user: str, events: Sequence[Event], deleted: int = 0
+    catalogue: Catalogue, user: str, events: Sequence[Event], deletion: Deletion | None = None
 ) -> tuple[History, list[str]]:
-    """The history, and the ids in `events` that the catalogue lacks.
+    """The user's history, and the ids of the items in it that the catalogue lacks.
 
-    `deleted` is the stamp of the user's latest deletion, or 0.
+    `events` are their live ones, earliest first. One that comes twice, or that the bundle has
+    already, counts once. `deletion` is their latest, if they have one.
     """
     bundle = catalogue.bundle
     index = bundle.users.index(user)
-    is_masked = deleted > 0 and deleted > Position.of(bundle.manifest).deleted
-    trained = NO_HISTORY if index is None or is_masked else bundle.histories[index]
+    if deletion:
+        events = [event for event in events if not deletion.covers(event)]
+        if deletion.stamp > Position.of(bundle.manifest).deleted:
+            index = None
     if not events:
-        return trained, []
+        return NO_HISTORY if index is None else bundle.histories[index], []
 
-    events = [event for event in events if event.stamp > deleted]
-    undone: dict[str, float] = {}
-    for event in events:
-        if event.type == UNDO:
-            undone[event.item] = max(event.time, undone.get(event.item, -math.inf))
-    rows, unknown, index_of = [], set(), catalogue.index
-    for _, item_id, type_, time, _, _ in events:
-        if time > undone.get(item_id, -math.inf):
-            if (item := index_of(item_id)) is None:
-                unknown.add(item_id)
-            else:
-                rows.append((item, *_MEANINGS[type_], time))
+    by_identity = {identity(event.key): event for event in reversed(events)}
+    parts = []
+    if index is not None:
+        parts.append(trained := event_log(bundle).events(index, index + 1))
+        for known in trained.identities[trained.is_posted].tolist():
+            by_identity.pop(known, None)
+        if not by_identity:
+            return bundle.histories[index], []
+    posted, unknown = _as_columns(catalogue, index or 0, by_identity)
+    counting = counting_events(Events.joined([*parts, posted]))
+    if not unknown:
+        return History.from_events(counting, index), []
+    is_unknown = counting.items >= len(catalogue)
+    named = [unknown[item - len(catalogue)] for item in counting.items[is_unknown].tolist()]
+    return History.from_events(counting[~is_unknown], index), sorted(named)
 
-    columns: list[Any] = [
-        trained.items,
-        trained.kinds,
-        trained.strengths,
-        trained.authorities,
-        trained.times,
-    ]
-    if undone:
-        stays = np.ones(len(trained), bool)
-        for item_id, time in undone.items():
-            stays &= (trained.items != index_of(item_id)) | (trained.times > time)
-        columns = [column[stays] for column in columns]
-    if rows:
-        # The bundle's entries go last, and so win over their own copies.
-        pairs = zip(zip(*rows, strict=True), columns, strict=True)
-        columns = [np.concatenate([np.array(new, old.dtype), old]) for new, old in pairs]
-    items, kinds, strengths, authorities, times = columns
-    won = winning_events(items, likely_types(kinds, strengths, authorities), times, strengths)
-    items, kinds, strengths, authorities, times = (column.take(won) for column in columns)
-    return History(items, kinds, strengths, authorities, times, trained.user_index), sorted(unknown)
+
+def _as_columns(
+    catalogue: Catalogue, user_index: int, by_identity: dict[int, Event]
+) -> tuple[Events, list[str]]:
+    """Also gives the ids that the catalogue lacks, which are numbered after its own."""
+    _, item_ids, type_names, times, _, details, _ = zip(*by_identity.values(), strict=True)
+    indices: dict[str, Any] = {item: catalogue.index(item) for item in set(item_ids)}
+    unknown = [item for item, index in indices.items() if index is None]
+    indices |= {item: index for index, item in enumerate(unknown, len(catalogue))}
+    n_events = len(item_ids)
+    types = np.fromiter(map(TYPE_CODES.__getitem__, type_names), np.uint8, n_events)
+    quantities = [more and more.get("quantity") for more in details] if any(details) else None
+    columns = events_of(
+        constant(user_index, np.int32, n_events),
+        np.fromiter(map(indices.__getitem__, item_ids), np.int32, n_events),
+        types,
+        STRENGTHS.take(types),
+        np.array(times, np.float64),
+        quantities=quantities and np.array(quantities, np.float32),
+        identities=np.fromiter(by_identity, np.uint64, n_events),
+        is_posted=constant(True, np.bool_, n_events),
+    )
+    return columns, unknown
 
 
 def visitor_history(
-    catalogue: Catalogue, like: Sequence[str], tried: Sequence[str], dislike: Sequence[str]
+    catalogue: Catalogue,
+    like: Sequence[str],
+    tried: Sequence[str],
+    dislike: Sequence[str],
+    history: Sequence[tuple[str, str, float | None]] = (),
 ) -> tuple[History, list[str]]:
-    """An anonymous history, and its unknown ids. An item named twice counts once, as the first."""
+    """An anonymous history, and the ids in it that the catalogue lacks.
+
+    An item that is in several of the three sets counts as the first. `history` has events, oldest
+    first, as (item, a name in `TYPE_NAMES`, Unix seconds or None). They follow the sets, and the
+    entries keep the order of the events that count.
+    """
     index_of, named, unknown = catalogue.index, set(), []
     kinds: tuple[list[int], ...] = [], [], []
     for ids, indices in zip((like, tried, dislike), kinds, strict=True):
@@ -97,4 +115,19 @@ def visitor_history(
                     unknown.append(id_)
                 else:
                     indices.append(index)
-    return History.of(*kinds), unknown
+    if not history:
+        return History.of(*kinds), unknown
+    rows = [(index, kind, np.nan) for kind, indices in enumerate(kinds) for index in indices]
+    for id_, type_, seconds in history:
+        if (index := index_of(id_)) is None:
+            unknown.append(id_)
+        else:
+            rows.append((index, TYPE_CODES[type_], np.nan if seconds is None else seconds))
+    items, types, times = np.array(rows, np.float64).reshape(-1, 3).T
+    codes, places = types.astype(np.uint8), np.arange(len(rows), dtype=np.float64)
+    users = constant(0, np.int32, len(rows))
+    events = events_of(
+        users, items.astype(np.int32), codes, STRENGTHS.take(codes), times, values=places
+    )
+    counting = counting_events(events)
+    return History.from_events(counting[counting.values.argsort()]), list(dict.fromkeys(unknown))

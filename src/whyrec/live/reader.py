@@ -6,11 +6,11 @@ from pathlib import Path
 
 from whyrec.history import History
 from whyrec.items.catalogue import Catalogue
-from whyrec.live.archive import Archive, Position
-from whyrec.live.merge import merged_history, unread_events
-from whyrec.live.mirror import Mirror
-from whyrec.live.opening import open_store
-from whyrec.live.sqlite_store import SqliteStore
+from whyrec.live.archive import Position
+from whyrec.live.log import LiveLog
+from whyrec.live.merge import merged_history
+from whyrec.live.state import State
+from whyrec.live.store_settings import StoreSettings
 
 
 class LiveReader(ExitStack):
@@ -19,24 +19,30 @@ class LiveReader(ExitStack):
     def __init__(self, artifacts: Path, *, use_redis: bool = True) -> None:
         """With `use_redis=False`, WHYREC_REDIS_URL is ignored, as a temporary folder needs."""
         super().__init__()
-        self._store = open_store(artifacts) if use_redis else SqliteStore(artifacts)
-        self._archive = Archive(artifacts)
-        self.callback(self._store.close)
-        self.callback(self._archive.close)
-        self._mirror: Mirror | None = None
+        self._log = LiveLog(artifacts, None if use_redis else StoreSettings())
+        self.callback(self._log.close)
+        self._is_open = False
 
-    def refresh(self) -> Mirror:
-        """The item edits and deletions as they stand now. Call it before reading histories."""
-        mirror = self._mirror or Mirror(deletions=self._archive.deletions())
-        self._mirror = mirror.updated(self._store.changes(mirror.stamp))
-        return self._mirror
+    def refresh(self) -> State:
+        """The item edits and deletions as they stand now. Call it before reading histories.
+
+        Raises `StoreMismatchError` if the store is not, or is no longer, the folder's.
+        """
+        log = self._log
+        if log.redis is None:
+            log.check(must_be_durable=False)
+        elif not log.redis.owner or log.redis.stored_owner() != log.redis.owner:
+            self._is_open = False
+        if self._is_open:
+            return log.catch_up()
+        log.open()
+        self._is_open = True
+        return log.state
 
     def history(self, catalogue: Catalogue, user: str) -> tuple[History, list[str]]:
         """A user's present history, and the ids in their events that the catalogue lacks."""
-        assert self._mirror is not None
-        position = Position.of(catalogue.bundle.manifest)
-        [events] = unread_events(self._store, self._archive, position, [user])
-        return merged_history(catalogue, user, events, self._mirror.deletions.get(user, 0))
+        [events] = self._log.events_since(Position.of(catalogue.bundle.manifest), [user])
+        return merged_history(catalogue, user, events, self._log.state.deletion(user))
 
     def histories(
         self, catalogue: Catalogue, users: list[str] | None = None
@@ -45,11 +51,9 @@ class LiveReader(ExitStack):
 
         With no `users`: the trained users, then those who only have live events.
         """
-        assert self._mirror is not None
-        position, trained = Position.of(catalogue.bundle.manifest), catalogue.bundle.users
-        changed = {user for some in self._store.users() for user in some}
-        changed.update(self._archive.users(after_run=position.run))
-        changed.update(self._mirror.deleted_after(position.deleted))
+        bundle, trained = catalogue.bundle, catalogue.bundle.users
+        changed = self._log.users_since(Position.of(bundle.manifest))
+        changed |= self._log.state.deleted_users(bundle)
         everyone = [*trained.ids, *sorted(changed.difference(trained.ids))]
         for user in everyone if users is None else users:
             if user not in changed and (row := trained.index(user)) is not None:

@@ -9,7 +9,7 @@ import secrets
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import orjson
 from xxhash import xxh3_64_intdigest
@@ -55,6 +55,11 @@ class Deletion(NamedTuple):
     stamp: int
     identities: frozenset[int] = frozenset()
     """Those of the erased events that a client could send again, the latest of them."""
+
+    @classmethod
+    def of(cls, value: bytes | str, stamp: int) -> Self:
+        """The deletion that a change records."""
+        return cls(stamp, frozenset(orjson.loads(value)))
 
     def covers(self, event: Event) -> bool:
         """Whether an event came before the deletion, or is a replay of one that did."""

@@ -15,21 +15,24 @@ from redis.asyncio import ConnectionPool
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from whyrec.live.redis_store import CHANGED, TRIMMED, events_in, refusal, user_keys
+from whyrec.live.redis_store import IF_OURS, RedisStore, events_in, refusal
 from whyrec.live.store import CacheLookup, Slot
 
 FEW_EVENTS = 100
 """A user with more has them read apart, so that they delay nobody else."""
 
-# KEYS: changed, trimmed, then each slot's revision, events and answers. ARGV: each slot's name.
-GLANCE = f"""
-local found = redis.call('MGET', KEYS[1], KEYS[2])
-for i = 1, #ARGV do
-    local revision = redis.call('GET', KEYS[3 * i])
-    local answer, events = redis.call('HGET', KEYS[3 * i + 2], ARGV[i]), false
-    if revision and not (answer and answer:sub(1, #revision) == revision)
-        and redis.call('HLEN', KEYS[3 * i + 1]) <= {FEW_EVENTS} then
-        events = table.concat(redis.call('HVALS', KEYS[3 * i + 1]), ',')
+# KEYS: marks, users, then each slot's events and answers. ARGV: owner, each slot's user and name.
+LOOK_UP = f"""{IF_OURS}
+local found = redis.call('HMGET', KEYS[1], 'changed', 'trimmed')
+for i = 1, (#ARGV - 1) / 2 do
+    local revision = redis.call('ZSCORE', KEYS[2], ARGV[2 * i])
+    local answer, events = redis.call('HGET', KEYS[2 * i + 2], ARGV[2 * i + 1]), false
+    if revision then
+        revision = string.format('%.0f', revision)
+        if not (answer and answer:sub(1, #revision) == revision)
+            and redis.call('ZCARD', KEYS[2 * i + 1]) <= {FEW_EVENTS} then
+            events = table.concat(redis.call('ZRANGE', KEYS[2 * i + 1], 0, -1), ',')
+        end
     end
     found[3 * i], found[3 * i + 1], found[3 * i + 2] = revision, answer, events
 end
@@ -46,22 +49,25 @@ end
 
 
 class RedisCache:
-    def __init__(self, url: str, *, timeout_seconds: float, cache_seconds: int) -> None:
+    def __init__(self, store: RedisStore, *, timeout_seconds: float, cache_seconds: int) -> None:
+        self._store = store
         self._pool = ConnectionPool.from_url(
-            url,
+            store.url,
             socket_timeout=timeout_seconds,
             socket_connect_timeout=timeout_seconds,
             retry=Retry(NoBackoff(), 0),
         )
         self._timeout_seconds, self._cache_seconds = timeout_seconds, cache_seconds
 
-    async def glance(self, slots: Sequence[Slot], to_cache: Mapping[Slot, bytes]) -> CacheLookup:
+    async def look_up(self, slots: Sequence[Slot], to_cache: Mapping[Slot, bytes]) -> CacheLookup:
         """Cache some answers, then read slots. Raises `StoreError` if Redis does not answer."""
-        keys = [key for user, _ in slots for key in user_keys(user)]
-        names = [name for _, name in slots]
-        commands: list[Any] = [("EVAL", GLANCE, len(keys) + 2, CHANGED, TRIMMED, *keys, *names)]
+        store, prefix = self._store, self._store.user_prefix
+        keys = [store.marks_key, store.users_key]
+        keys += [f"{prefix}{user}:{name}" for user, _ in slots for name in ("events", "answers")]
+        names = [part for slot in slots for part in slot]
+        commands: list[Any] = [("EVAL", LOOK_UP, len(keys), *keys, store.owner, *names)]
         if to_cache:
-            keys = [user_keys(user)[2] for user, _ in to_cache]
+            keys = [f"{prefix}{user}:answers" for user, _ in to_cache]
             values = [part for (_, name), answer in to_cache.items() for part in (name, answer)]
             commands.insert(0, ("EVAL", CACHE, len(keys), *keys, self._cache_seconds, *values))
         try:

@@ -7,7 +7,7 @@ from whyrec.explain import Explainer, Templates
 from whyrec.items.catalogue import Catalogue
 from whyrec.lists.recommender import Recommender
 from whyrec.live.archive import Position
-from whyrec.live.mirror import Mirror
+from whyrec.live.state import State
 from whyrec.storage.bundle import Bundle
 
 
@@ -17,31 +17,27 @@ class Snapshot:
     It never changes, so a request that uses one snapshot from start to end is consistent.
     """
 
-    def __init__(self, earlier: Catalogue, mirror: Mirror, templates: Templates) -> None:
-        """Apply to `earlier` the edits in `mirror` that it lacks. `templates` word the reasons."""
+    def __init__(self, earlier: Catalogue, state: State, templates: Templates) -> None:
+        """Apply to `earlier` the edits in `state` that it lacks. `templates` word the reasons."""
         before = earlier.edits
-        changes = {
-            item: edit for item, edit in mirror.edits.items() if before.get(item) is not edit
-        }
-        self.catalogue = earlier.edited(
-            changes | dict.fromkeys(before.keys() - mirror.edits.keys())
-        )
+        changes = {item: edit for item, edit in state.edits.items() if before.get(item) is not edit}
+        self.catalogue = earlier.edited(changes | dict.fromkeys(before.keys() - state.edits.keys()))
         self.bundle = self.catalogue.bundle
         self.version = self.bundle.version
         self.position = Position.of(self.bundle.manifest)
-        self.changed = mirror.stamp
-        self.deleted = mirror.deleted_after(self.position.deleted)
+        self.changed = state.stamp
+        self.deleted = state.deleted_users(self.bundle)
         self.recommender = Recommender(self.catalogue)
         self._templates = templates
 
     @classmethod
-    def of(cls, bundle: Bundle, mirror: Mirror, templates: Templates) -> Self:
+    def of(cls, bundle: Bundle, state: State, templates: Templates) -> Self:
         """The first snapshot of a newly opened bundle."""
-        return cls(Catalogue(bundle), mirror, templates)
+        return cls(Catalogue(bundle), state, templates)
 
-    def updated(self, mirror: Mirror) -> Self:
+    def updated(self, state: State) -> Self:
         """A snapshot of the same model with a later state of the edits and deletions."""
-        return type(self)(self.catalogue, mirror, self._templates)
+        return type(self)(self.catalogue, state, self._templates)
 
     @cached_property
     def explainer(self) -> Explainer:

@@ -6,6 +6,7 @@ and the live archive are there. Each state of the archive has the next number in
 never overwritten, so that two runs cannot drop each other's feedback.
 """
 
+import hashlib
 import os
 import re
 import shutil
@@ -17,15 +18,13 @@ from pathlib import Path
 from whyrec.errors import BundleError
 from whyrec.remote.bucket import Bucket, TransferError
 from whyrec.storage import versions
+from whyrec.storage.copies import COPY_MARK
 from whyrec.storage.manifest import MANIFEST, read_manifest, verify_files
 
 RETRY_SECONDS = 60
 """How long a replica waits before it downloads a damaged version again."""
 _ARCHIVE_NAME = re.compile(r"archive(?:-(\d+))?\.sqlite")
 _VERSION_NAME = re.compile(r"\w[\w.-]*")
-# Purging a copy erases nothing, and must not be reported as done. The next run purges the original.
-_REFUSE_PURGES = """CREATE TRIGGER IF NOT EXISTS is_copy BEFORE INSERT ON deletions
-    BEGIN SELECT RAISE(ABORT, 'it is a copy from the object store'); END"""
 
 
 class RemoteArtifacts:
@@ -34,6 +33,8 @@ class RemoteArtifacts:
         self._archive = self._local / "live" / "archive.sqlite"
         self._checkpoints = self._local / "checkpoints"
         self._archive_number = -1
+        self._uploaded: set[bytes] = set()
+        """The digests of the archives that this run has tried to upload."""
         self._pointer: str | None = None
         self._pulled: dict[Path, str] = {}
         """The local folders of the versions that came from the URL."""
@@ -71,8 +72,10 @@ class RemoteArtifacts:
             self._pull_version(whole_version)
 
     def pull_training_state(self) -> None:
-        if version := self._pull_pointer():
-            self._pull_manifest(version)
+        if (version := self._pull_pointer()) and self._pull_manifest(version):
+            for path in self._bucket.listing(versions.version_folder(self._local, version)):
+                if versions.is_history_file(path.name):  # For the promotion check.
+                    self._bucket.get(path)
         self._pull_archive(is_read_only=False)
         for path in self._bucket.listing(self._checkpoints):
             self._bucket.get(path)
@@ -165,13 +168,16 @@ class RemoteArtifacts:
         return {int(match[1] or 0): path for path, match in matches.items() if match}
 
     def _pull_archive(self, *, is_read_only: bool) -> None:
+        if is_read_only:  # Erasing from a copy erases nothing, and must not be reported as done.
+            self._archive.parent.mkdir(parents=True, exist_ok=True)
+            self._archive.with_name(COPY_MARK).touch()
         archives = self._archives()
         if (number := max(archives, default=-1)) <= self._archive_number:
             return
         download = self._archive.with_name("download")
         self._bucket.get(archives[number], download)
         # Workers hold the file open, so it is rewritten under SQLite's lock and not replaced.
-        _copy_database(download, self._archive, _REFUSE_PURGES if is_read_only else "")
+        _copy_database(download, self._archive)
         download.unlink()
         self._archive_number = number
         self._pushed[self._archive] = self._archive.stat().st_mtime_ns
@@ -180,35 +186,55 @@ class RemoteArtifacts:
         changed_at = _changed_at(self._archive)
         if changed_at is None or changed_at == self._pushed.get(self._archive):
             return
-        number = max(self._archive_number, 0) + 1
-        upload = self._archive.with_name(f"archive-{number:06}.sqlite")
-        is_ours = max(self._archives(), default=-1) == self._archive_number
-        if is_ours:
+        if self._newest_archive_is_ours():
+            number = max(self._archive_number, 0) + 1
+            upload = self._archive.with_name(f"archive-{number:06}.sqlite")
             _copy_database(self._archive, upload)
+            self._uploaded.add(_digest(upload))
             try:
                 self._bucket.put(upload, mode="create")
             except FileExistsError:
-                is_ours = False
+                pass  # A rival's, or ours if the reply was lost and the request was sent again.
+            else:
+                self._archive_number = number
             finally:
                 upload.unlink()
-        if not is_ours or max(archives := self._archives(), default=number) != number:
+        if not self._newest_archive_is_ours():
             raise TransferError(
                 f"Another run has changed the live archive in {self._local} since this one began, "
                 "so this model was not published. No feedback was lost. Train again."
             )
-        self._archive_number, self._pushed[self._archive] = number, changed_at
+        self._pushed[self._archive] = changed_at
         # The earlier ones may hold the events of users who have since been deleted.
-        self._bucket.remove(path for earlier, path in archives.items() if earlier < number)
+        archives = self._archives().items()
+        self._bucket.remove(path for earlier, path in archives if earlier < self._archive_number)
+
+    def _newest_archive_is_ours(self) -> bool:
+        """Whether it is the one this run began with, or one that it sent, confirmed or not."""
+        archives = self._archives()
+        if (newest := max(archives, default=-1)) > self._archive_number and self._uploaded:
+            download = self._archive.with_name("download")
+            self._bucket.get(archives[newest], download)
+            if _digest(download) in self._uploaded:
+                self._archive_number = newest
+            download.unlink()
+        return newest == self._archive_number
 
     def _push_checkpoints(self) -> None:
-        for path in self._checkpoints.glob("*.pt"):
-            if (changed_at := _changed_at(path)) and changed_at != self._pushed.get(path):
+        for path in self._checkpoints.glob("*"):
+            changed_at = None if path.suffix == ".partial" else _changed_at(path)
+            if changed_at and changed_at != self._pushed.get(path):
                 # A link keeps one state of a file that training may replace during the upload.
                 held = self._local / ".checkpoint"
                 held.unlink(missing_ok=True)
                 held.hardlink_to(path)
                 self._bucket.put(path, held)
                 self._pushed[path] = changed_at
+
+
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def _changed_at(path: Path) -> int | None:
@@ -218,10 +244,9 @@ def _changed_at(path: Path) -> int | None:
         return None
 
 
-def _copy_database(source: Path, target: Path, first: str = "") -> None:
+def _copy_database(source: Path, target: Path) -> None:
     try:
         with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
-            old.executescript(first)
             old.backup(new)
     except sqlite3.Error as error:
         raise TransferError(f"The live archive in {source.parent} is unusable: {error}.") from None

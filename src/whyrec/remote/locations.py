@@ -136,12 +136,12 @@ def _is_follower() -> bool:
 
 
 @contextmanager
-def _repeating(chore: Callable[[], None], *, wait_for_last: bool = True) -> Iterator[None]:
+def _repeating(step: Callable[[], None], *, wait_for_last: bool = True) -> Iterator[None]:
     stop = threading.Event()
 
     def repeat() -> None:
         while not stop.wait(POLL_SECONDS):
-            chore()
+            step()
 
     thread = threading.Thread(target=repeat, name="object-store", daemon=True)
     thread.start()
