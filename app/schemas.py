@@ -10,6 +10,7 @@ from whyrec.live.records import Event, key_of_id
 from whyrec.queries.fields import MAX_BATCH, Id, Name, Strict, Text, example, spelled
 
 MAX_FACTS = 500
+MAX_DESCRIPTION = 10_000
 DETAILS = ("session", "value", "quantity", "recommendation")
 
 
@@ -71,6 +72,7 @@ class Edit(Strict):
     model_config = example(title="Elio (2025)", facts=[{"relation": "genres", "tail": "Comedy"}])
 
     title: Text | None = None
+    description: str | None = Field(None, max_length=MAX_DESCRIPTION, description="Never shown.")
     facts: Annotated[list[Fact], Field(max_length=MAX_FACTS, fail_fast=True)] | None = Field(
         None, description="These replace all of the item's facts."
     )
@@ -78,7 +80,7 @@ class Edit(Strict):
 
     def as_edit(self) -> ItemEdit:
         facts = None if self.facts is None else [(fact.relation, fact.tail) for fact in self.facts]
-        return ItemEdit(self.title, facts, self.hidden)
+        return ItemEdit(self.title, facts, self.hidden, self.description)
 
 
 class NamedEdit(Edit):

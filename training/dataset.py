@@ -88,6 +88,8 @@ class Inventory:
     graph: FactGraph
     numbers: dict[str, Floats] = field(default_factory=dict)
     """For each relation that is a number, every item's exact value: float64, NaN if unknown."""
+    descriptions: list[str | None] | None = None
+    """Each item's description, or None if no item has one."""
 
     @property
     def n_users(self) -> int:

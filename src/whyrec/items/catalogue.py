@@ -27,6 +27,7 @@ class ItemEdit:
     facts: Sequence[tuple[str, str]] | None = None
     """(relation, tail) pairs, which replace all of the item's facts."""
     hidden: bool | None = None
+    description: str | None = None
 
 
 class Catalogue:

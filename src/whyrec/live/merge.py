@@ -1,5 +1,6 @@
 """A user's present history: their events in the bundle together with their live ones."""
 
+import time
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -14,6 +15,7 @@ from whyrec.live.records import Deletion, Event, identity
 from whyrec.storage.bundle import Bundle
 
 NO_HISTORY = History.of()
+STEP_SECONDS = 1 / 1024
 
 _logs: WeakKeyDictionary[Bundle, EventLog] = WeakKeyDictionary()
 
@@ -102,8 +104,7 @@ def visitor_history(
     """An anonymous history, and the ids in it that the catalogue lacks.
 
     An item that is in several of the three sets counts as the first. `history` has events, oldest
-    first, as (item, a name in `TYPE_NAMES`, Unix seconds or None). They follow the sets, and the
-    entries keep the order of the events that count.
+    first, as (item, a name in `TYPE_NAMES`, Unix seconds or None). Each is given a time.
     """
     index_of, named, unknown = catalogue.index, set(), []
     kinds: tuple[list[int], ...] = [], [], []
@@ -118,16 +119,25 @@ def visitor_history(
     if not history:
         return History.of(*kinds), unknown
     rows = [(index, kind, np.nan) for kind, indices in enumerate(kinds) for index in indices]
-    for id_, type_, seconds in history:
+    for (id_, type_, _), seconds in zip(history, _ordered_times(history), strict=True):
         if (index := index_of(id_)) is None:
             unknown.append(id_)
         else:
-            rows.append((index, TYPE_CODES[type_], np.nan if seconds is None else seconds))
+            rows.append((index, TYPE_CODES[type_], seconds))
     items, types, times = np.array(rows, np.float64).reshape(-1, 3).T
-    codes, places = types.astype(np.uint8), np.arange(len(rows), dtype=np.float64)
-    users = constant(0, np.int32, len(rows))
-    events = events_of(
-        users, items.astype(np.int32), codes, STRENGTHS.take(codes), times, values=places
+    users, codes = constant(0, np.int32, len(rows)), types.astype(np.uint8)
+    events = events_of(users, items.astype(np.int32), codes, STRENGTHS.take(codes), times)
+    return History.from_events(counting_events(events)), list(dict.fromkeys(unknown))
+
+
+def _ordered_times(history: Sequence[tuple[str, str, float | None]]) -> list[float]:
+    """An event with no time comes just before the next one or, if it is the last, now."""
+    given = [seconds for _, _, seconds in history if seconds is not None]
+    following = (
+        max([int(time.time()), *(seconds + STEP_SECONDS for seconds in given)]) + STEP_SECONDS
     )
-    counting = counting_events(events)
-    return History.from_events(counting[counting.values.argsort()]), list(dict.fromkeys(unknown))
+    times = []
+    for _, _, seconds in reversed(history):
+        following = following - STEP_SECONDS if seconds is None else seconds
+        times.append(following)
+    return times[::-1]

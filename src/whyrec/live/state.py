@@ -22,7 +22,7 @@ from whyrec.live.records import (
 )
 from whyrec.storage.bundle import Bundle
 
-EDIT_FIELDS = ("title", "facts", "hidden")
+EDIT_FIELDS = ("title", "facts", "hidden", "description")
 MAX_ERASED_IDENTITIES = 1_000
 
 _user_hashes: WeakKeyDictionary[Bundle, tuple[Ints, Ints]] = WeakKeyDictionary()
@@ -82,9 +82,9 @@ class State:
         edits = dict(self.edits) if items else {}
         for item in sorted(items):
             found = (latest.get(f"{kind}:{item}") for kind in ("edited", *EDIT_FIELDS))
-            is_edited, title, facts, hidden = (one and orjson.loads(one.value) for one in found)
+            is_edited, title, facts, *others = (one and orjson.loads(one.value) for one in found)
             if is_edited:
-                edits[item] = ItemEdit(title, facts and tuple(map(tuple, facts)), hidden)
+                edits[item] = ItemEdit(title, facts and tuple(map(tuple, facts)), *others)
             else:
                 edits.pop(item, None)
         return type(self)(
