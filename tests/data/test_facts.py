@@ -160,6 +160,6 @@ def test_the_items_key_is_the_column_that_holds_the_ids(tmp_path, items):
 
 def test_two_columns_that_hold_the_ids_need_a_flag(tmp_path):
     files = {"ratings.csv": RATINGS, "items.csv": "id,sku,name\n0,1,Book\n1,0,Mug\n"}
-    with pytest.raises(DataError, match="--column item_key=NAME"):
+    with pytest.raises(DataError, match="--column item_key=id or --column item_key=sku"):
         load(tmp_path, files)
     assert load(tmp_path, files, columns={"item_key": "sku"}).inventory.titles == ["Mug", "Book"]

@@ -62,15 +62,12 @@ def test_ratings_in_a_label_column_are_refused(tmp_path):
     assert load(tmp_path, text, columns={"rating": "label"}).rows.is_like.tolist() == [False, True]
 
 
-def test_unknown_event_names_are_likes_until_mapped(tmp_path):
-    text = one_user("event", ["view", "Shared", "ping"])
-    dataset = load(tmp_path, text)
-    assert dataset.rows.is_like.all()
-    assert "'Shared' (1)" in dataset.summary.text()
-    assert "--event 'Shared=view'" in dataset.summary.text()
-    mapped = load(tmp_path, text, event_names={"shared": "cart", "ping": "ignore"})
+def test_unknown_event_names_are_refused_until_mapped(tmp_path):
+    text = one_user("event", ["view", "Pinned", "ping"])
+    with pytest.raises(DataError, match=r"'Pinned' \(1\).*--other-events ignore"):
+        load(tmp_path, text)
+    mapped = load(tmp_path, text, event_names={"pinned": "cart"}, other_events="ignore")
     assert mapped.rows.strengths.tolist() == pytest.approx([0.4, 0.7])
-    assert "Warning" not in mapped.summary.text()
 
 
 def test_repeats_merge_by_authority_then_time_then_the_like(tmp_path):

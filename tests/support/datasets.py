@@ -12,6 +12,7 @@ def load(folder, files, live=None, **options):
     folder.mkdir(exist_ok=True)
     named = files if isinstance(files, dict) else {"interactions.csv": files}
     for name, content in named.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return load_dataset(folder, ReadOptions.of(options), live)
 

@@ -1,118 +1,156 @@
-"""Knows columns by their usual spellings."""
+"""What the values of a column show: their kind, and whether they follow another column."""
 
-import re
-import unicodedata
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from whyrec.training.data.options import ReadOptions, Role
+import numpy as np
+import polars as pl
 
-_USERS = "user customer client member visitor account reviewer buyer shopper subscriber"
-_ITEMS = (
-    "item product movie film book article song track artist album video game anime recipe course "
-    "content listing business show episode news post job"
+from whyrec.training.data import names
+
+N_FIRST_ROWS = 5_000
+N_RANDOM_ROWS = 15_000
+TRUTHS = {
+    **dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y"], True),
+    **dict.fromkeys(["0", "0.0", "0,0", "false", "f", "no", "n"], False),
+}
+NULLS = ["NULL", "null", "\\N", "NaN", "#N/A", "<NA>", "(not set)", "undefined"]
+NULLS_AMONG_NUMBERS = ["NA", "N/A", "n/a", "nan", "None", "-"]
+DATE = (
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|"
+    r"(\p{L}{3},? )?(\d\d?[- ]\p{L}{3,9}[- ](\d\d){1,2}|\p{L}{3,9} \d\d?,? [\d: +]*\d{4}))([T ,]|$)"
 )
 
 
-def _ids(nouns: str) -> str:
-    forms = ("{}id", "id{}", "{}no", "{}number", "{}code", "{}key", "{}uuid", "{}idx")
-    return " ".join(form.format(noun) for noun in nouns.split() for form in forms)
+def sample_of(frame: pl.DataFrame) -> pl.DataFrame:
+    """The rows to judge columns by: the first, where neighbours repeat, and some from all over."""
+    if len(frame) <= N_FIRST_ROWS + N_RANDOM_ROWS:
+        return frame
+    scattered = np.random.default_rng(0).integers(len(frame), size=N_RANDOM_ROWS)
+    return frame[np.union1d(np.arange(N_FIRST_ROWS), scattered)]
 
 
-def _names(nouns: str) -> str:
-    return " ".join(noun + end for noun in nouns.split() for end in ("name", "title"))
-
-
-_ITEM_IDS = f"item iid sku lineitemsku stockcode asin isbn {_ids(_ITEMS)}"
-_TIERS: dict[Role, tuple[str, ...]] = {
-    "user": (
-        f"user uid custid {_ids(_USERS)}",
-        _USERS,
-        f"{_names(_USERS)} email customeremail useremail",
-        "sessionid session",
-    ),
-    "item": (_ITEM_IDS, _ITEMS, f"parentasin title {_names(_ITEMS)}"),
-    "item_key": (f"id {_ITEM_IDS}", _ITEMS, f"title name {_names(_ITEMS)}"),
-    "rating": ("rating", "ratings stars starrating userrating bookrating overall", "score"),
-    "label": ("label", "liked like islike isliked", "clicked click isclick"),
-    "event": (
-        "event eventtype",
-        "eventname action actiontype interaction interactiontype behavior behaviour behaviortype",
-        "feedback feedbacktype activity",
-        "type",
-    ),
-    "quantity": (
-        "quantity qty",
-        "orderquantity quantityordered lineitemquantity units",
-        "count plays playcount",
-    ),
-    "time": (
-        "timestamp",
-        "datetime eventtime eventtimestamp timestampms timems unixtime unixreviewtime ts",
-        "date eventdate invoicedate orderdate purchasedate transactiondate reviewdate tdat",
-        "time createdat created ratedat occurredat purchasedat orderedat",
-    ),
-    "title": ("title", f"lineitemname {_names(_ITEMS)}", "name", _ITEMS, "description"),
-    "hidden": ("hidden ishidden",),
-    "head": ("head headid h subject source", _ITEM_IDS),
-    "relation": ("relation relationid r predicate rel relationship property",),
-    "tail": ("tail tailid t object target", "value entity entityid"),
-    "head_type": ("headtype subjecttype sourcetype",),
-    "tail_type": ("tailtype objecttype targettype",),
-}
-_RANKS = {
-    role: {name: rank for rank, tier in reversed(list(enumerate(tiers))) for name in tier.split()}
-    for role, tiers in _TIERS.items()
-}
+def mostly(flags: pl.Series) -> bool:
+    """Whether at least four in five are true. False if there are none."""
+    return flags.sum() >= 0.8 * len(flags) > 0
 
 
 @dataclass(frozen=True)
-class Layout:
-    """The roles of one kind of table."""
+class Agreement:
+    """Of the rows that repeat a key, how many have the key's usual value in another column."""
 
-    needed: tuple[Role, ...]
-    optional: tuple[Role, ...]
-    positional: tuple[Role, ...]
-    """What the columns of a file with no header are taken for."""
+    n_agreeing: int
+    n_repeats: int
 
-
-INTERACTIONS = Layout(
-    ("user", "item"),
-    ("rating", "label", "event", "quantity", "time", "title"),
-    ("user", "item", "rating", "time"),
-)
-ITEMS = Layout(("item_key",), ("title", "hidden"), ("item_key", "title"))
-FACTS = Layout(
-    ("head", "relation", "tail"), ("head_type", "tail_type"), ("head", "relation", "tail")
-)
-LINKS = Layout(("head", "tail"), (), ("head", "tail"))
+    @property
+    def share(self) -> float:
+        return self.n_agreeing / self.n_repeats if self.n_repeats else 0.0
 
 
-def folded(name: str) -> str:
-    """A name without its case, spacing, punctuation or RecBole type: `User ID` is `userid`."""
-    name = re.sub(r":(token|float)(_seq)?$", "", name.strip())
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column's name, and its cells in the table's sample. Evidence is gathered on demand."""
 
+    index: int
+    name: str
+    cells: pl.Series
 
-def candidates(role: Role, names: Sequence[str], options: ReadOptions) -> list[int]:
-    """The columns that have the best claim to a role."""
-    keys = [folded(name) for name in names]
-    if wanted := options.columns.get(role):
-        exact = [n for n, name in enumerate(names) if name.strip() == wanted]
-        return exact or [n for n, key in enumerate(keys) if key and key == folded(wanted)]
-    if role == "item_key" and (item := folded(options.columns.get("item", ""))) and item in keys:
-        return [keys.index(item)]
-    taken = {folded(name) for name in (*options.ignored_columns, *options.columns.values())}
-    ranks = {
-        n: _RANKS[role][key]
-        for n, key in enumerate(keys)
-        if key in _RANKS[role] and key not in taken
-        # Beside `item_id`, a column `item` is a name.
-        if role == "title" or f"{key}id" not in keys
-    }
-    return [n for n, rank in ranks.items() if rank == min(ranks.values())]
+    @cached_property
+    def values(self) -> pl.Series:
+        """The cells that are not empty."""
+        filled = self.cells.drop_nulls()
+        return filled.filter(~filled.is_in(NULLS))
 
+    @cached_property
+    def n_distinct(self) -> int:
+        return self.values.n_unique()
 
-def n_roles_named(row: Sequence[str], roles: Sequence[Role], options: ReadOptions) -> int:
-    """How many of the roles have a column of their own in this row, taken as a header."""
-    return len({found[0] for role in roles if (found := candidates(role, row, options))})
+    @cached_property
+    def _few(self) -> pl.Series:
+        """Enough values to tell their kind, which keeps a table of many columns quick."""
+        values = self.values.gather_every(len(self.values) // 300 + 1)
+        return values.filter(~values.is_in(NULLS_AMONG_NUMBERS))
+
+    def matches(self, pattern: str) -> bool:
+        """Whether most values match a regular expression."""
+        return mostly(self._few.str.contains(pattern))
+
+    @cached_property
+    def numbers(self) -> pl.Series:
+        """The values as numbers, roughly, or nothing unless most of them are numbers."""
+        if not self.matches(
+            r"^[-+(\p{Sc} ]*[\d.,' ]*\d[eE+\d]*\)?\s*(\p{L}+\.?|/\s*\d+|%|\p{Sc})?$"
+        ):
+            return pl.Series(dtype=pl.Float64)
+        distinct = self.values.unique()
+        digits = distinct.str.extract(r"(-?\d*[.,]?\d+([eE]\+?\d+)?)").str.replace(",", ".")
+        numbers = self.values.replace_strict(distinct, digits.cast(pl.Float64, strict=False))
+        return numbers.filter(numbers.is_finite())
+
+    @property
+    def is_numeric(self) -> bool:
+        return len(self.numbers) > 0
+
+    @cached_property
+    def holds_dates(self) -> bool:
+        return self.matches(DATE)
+
+    @cached_property
+    def holds_unix_times(self) -> bool:
+        """Whether the values are seconds, or thousandths and so on, from 1995 to 2039."""
+        return self.matches(r"^([89]\d{8}|(1\d|2[01])\d{8})(\d{3}){0,3}([.,]\d+)?$")
+
+    @property
+    def holds_times(self) -> bool:
+        """Dates, Unix times, or days written as 20240131 or as a spreadsheet's serial number."""
+        days = r"^((19|20)\d\d[01]\d[0-3]\d(\d{6})?|[34]\d{4}([.,]\d+)?)$"
+        return self.holds_dates or self.holds_unix_times or self.matches(days)
+
+    @cached_property
+    def holds_truths(self) -> bool:
+        return mostly(self._few.str.to_lowercase().is_in([*TRUTHS, "-1", "-1.0"]))
+
+    @cached_property
+    def holds_counts(self) -> bool:
+        """Whether the numbers thin out towards a high top, as counts do and ratings do not."""
+        numbers = self.numbers.filter(self.numbers > 0)
+        if len(numbers) < 8 or numbers.n_unique() < 4 or (self.numbers < -1).any():
+            return False
+        # A code for "not rated", such as 99, is more common than the value below it.
+        counts = numbers.alias("value").value_counts().sort("value")
+        if counts["count"][-1] > 1 and counts["value"][-1] >= 2 * counts["value"][-2]:
+            numbers = numbers.filter(numbers < counts["value"][-1])
+        top = numbers.quantile(0.99, "lower") or 0
+        return top > 3 and (numbers > top / 2).sum() <= (0.25 if top > 10 else 0.15) * len(numbers)
+
+    @cached_property
+    def holds_stars(self) -> bool:
+        """Whether the numbers are the whole or half steps of a scale up to 5 or 10."""
+        numbers = self.numbers.unique()
+        is_stepped = (numbers.is_between(0, 10) & (numbers * 2 % 1 == 0)).all()
+        return len(numbers) > 2 and is_stepped and numbers.max() in (5, 9, 10)
+
+    @cached_property
+    def event_share(self) -> float:
+        """The share of values that are known event names."""
+        known = [name for name in self._few.unique() if names.event_meaning(name)]
+        return int(self._few.is_in(known).sum()) / max(len(self._few), 1)
+
+    @cached_property
+    def holds_statuses(self) -> bool:
+        return mostly(self._few.is_in([*filter(names.status_meaning, self._few.unique())]))
+
+    def agreement(self, key: "Column", across: "Column | None" = None) -> Agreement:
+        """How far `key` settles this column. Rows that also share `across` count only once."""
+        rows = pl.DataFrame({"key": key.cells, "value": self.cells})
+        if across is not None:
+            rows = rows.with_columns(across=across.cells).unique()
+        counts = rows.drop_nulls(["key", "value"]).group_by("key", "value").len()
+        by_key = counts.group_by("key").agg(usual=pl.max("len"), n_rows=pl.sum("len"))
+        usual, n_rows = (int(by_key[name].sum()) - len(by_key) for name in ("usual", "n_rows"))
+        return Agreement(usual, n_rows)
+
+    def is_one_to_one_with(self, other: "Column") -> bool:
+        """Whether the two columns are different codes for the same things."""
+        n_pairs = pl.DataFrame({"a": self.cells, "b": other.cells}).n_unique()
+        return 1 < self.cells.n_unique() == other.cells.n_unique() == n_pairs

@@ -1,22 +1,16 @@
-"""Reads the facts file, joins it with facts from item columns and edits, and numbers the graph."""
+"""Joins a graph's facts with those from item columns and edits, and numbers the graph."""
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
-from unicodedata import normalize
 
 import numpy as np
 import polars as pl
 
 from whyrec.arrays import Floats, Ints
+from whyrec.items.filters import caseless, truth_word
 from whyrec.storage.graph import FactGraph
-from whyrec.training.data.columns import FACTS, LINKS, folded
-from whyrec.training.data.formats import read_table
-from whyrec.training.data.item_columns import plain_text, with_ranges
-from whyrec.training.data.options import ReadOptions, Role
-from whyrec.training.data.sources import plain_name
-from whyrec.training.data.table import Table
-from whyrec.training.data.values import read_ids
+from whyrec.training.data.item_columns import with_ranges
+from whyrec.training.data.names import folded
 
 TRIPLE_SCHEMA = pl.Schema(
     {
@@ -27,7 +21,6 @@ TRIPLE_SCHEMA = pl.Schema(
         "tail_is_item": pl.Boolean,
     }
 )
-_TYPE_ROLES: dict[str, Role] = {"head": "head_type", "tail": "tail_type"}
 _SYNONYMS = {"directedby": "director", "starring": "actor", "cast": "actor", "writtenby": "author"}
 
 
@@ -45,64 +38,6 @@ def indices_of(values: pl.Series, ids: pl.Series) -> Ints:
     return values.cast(pl.Enum(ids)).to_physical().cast(pl.Int32).to_numpy()
 
 
-def read_links(path: Path, options: ReadOptions) -> Table:
-    """RecBole's table of which entity each item is."""
-    table = read_table(path, LINKS, ReadOptions(encoding=options.encoding))
-    read_ids(table, "head", "item")
-    read_ids(table, "tail", "entity")
-    return table
-
-
-def read_triples(
-    path: Path, links: Table | None, item_ids: pl.Series, item_column: str, options: ReadOptions
-) -> tuple[Table, pl.DataFrame]:
-    table = read_table(path, FACTS, options)
-    for role in FACTS.needed:
-        cells = table[role]
-        table.add(**{cells.name: cells.str.replace_all(r"[\t\n\x00]", " ").str.strip_chars()})
-        read_ids(table, role, role)
-    table.add(head=table["head"], relation=_in_one_spelling(table["relation"]), tail=table["tail"])
-    items = item_ids.implode()
-    for end, role in _TYPE_ROLES.items():
-        id_ = pl.col(end)
-        # The KGAT authors number items and entities together, so a tail may be an item too.
-        is_item = id_.is_in(items) & (end == "head" or plain_name(path).stem == "kg_final")
-        if links is not None:
-            linked = pl.DataFrame({"item": links["head"], "entity": links["tail"]})
-            linked = (
-                linked.filter(pl.col("item").is_in(items))
-                .sort("item")
-                .unique("entity", keep="first")
-            )
-            is_item = id_.is_in(linked["entity"].implode())
-            id_ = id_.replace(linked["entity"], linked["item"])
-        elif role in table:
-            kind = pl.col(str(table.roles[role])).str.to_lowercase()
-            is_own_noun = kind == folded(item_column).removesuffix("id")
-            is_item = (kind == "item").fill_null(False) | (is_item & (kind.is_null() | is_own_noun))
-            table.skip(is_item & ~id_.is_in(items), f"the {end} is an item that no other table has")
-        table.add(**{end: id_, f"{end}_is_item": is_item})
-    is_same_kind = pl.col("head_is_item") == pl.col("tail_is_item")
-    table.skip(is_same_kind & (pl.col("head") == pl.col("tail")), "the head is its own tail")
-    for end in ("head", "tail"):
-        id_ = pl.col(end)
-        table.add(**{end: pl.when(f"{end}_is_item").then(id_).otherwise(plain_text(id_))})
-    return table, table.frame.select(TRIPLE_SCHEMA.names())
-
-
-def _in_one_spelling(relations: pl.Series) -> pl.Series:
-    """`Directed By` and `directed_by` are one relation, under its most common spelling."""
-    counts = relations.alias("name").value_counts()
-    usual: dict[str, str] = {}
-    names = {
-        name: usual.setdefault(
-            re.sub(r"[\s_]+", "_", normalize("NFKC", name).casefold().rstrip(".")), name
-        )
-        for name in counts.sort(["count", "name"], descending=True)["name"]
-    }
-    return relations if len(usual) == len(names) else relations.replace(names)
-
-
 def build_facts(
     triples: pl.DataFrame,
     columns: pl.DataFrame,
@@ -112,7 +47,7 @@ def build_facts(
 ) -> Facts:
     """`columns` and `edits` hold facts about items; those of the `edited` replace the files'."""
     columns = _named_as_in(columns, triples["relation"].unique().sort())
-    edits = _spelled_as_in(edits, columns)
+    edits = _spelled_as_in(edits, columns, triples["relation"])
     is_edited = pl.col("head").is_in(edited)
     triples = triples.filter(~(is_edited & pl.col("head_is_item")))
     own = with_ranges(pl.concat([columns.filter(~is_edited), edits]))
@@ -122,10 +57,7 @@ def build_facts(
     ranges = own.drop_nulls("number").join(stated, on=["head", "relation"], how="anti")
     own = pl.concat([own.filter(pl.col("number").is_null()), ranges])
     own = own.with_columns(head_is_item=True, tail_is_item=False).select(TRIPLE_SCHEMA.names())
-    triples = pl.concat([triples, own])
-
-    ends = [triples.filter(~pl.col(f"{end}_is_item"))[end] for end in ("head", "tail")]
-    entity_ids = pl.concat(ends).unique().sort()
+    triples, entity_ids = _in_one_case(pl.concat([triples, own]))
     relation_names = triples["relation"].unique().sort()
     nodes = {}
     for end in ("head", "tail"):
@@ -146,6 +78,30 @@ def build_facts(
     )
 
 
+def _in_one_case(triples: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+    """`Drama` and `DRAMA` are one entity, in its usual spelling. Also returns the entities."""
+    ends = [triples.filter(~pl.col(f"{end}_is_item"))[end] for end in ("head", "tail")]
+    uses = pl.concat(ends).alias("entity").value_counts()
+    entity = pl.col("entity")
+    is_code = entity.str.contains(r"^\S{6,}$") & entity.str.contains(r"\d")  # Codes differ by case.
+    rivals = uses.filter(~is_code).filter(entity.str.to_uppercase().is_duplicated())
+    is_shouted = entity == entity.str.to_uppercase()
+    usual: dict[str, str] = {}
+    spellings = {
+        name: usual.setdefault(caseless(name), name)
+        for name in rivals.sort("count", ~is_shouted, entity, descending=[True, True, False])[
+            "entity"
+        ]
+    }
+    if not spellings:
+        return triples, uses["entity"].sort()
+    triples = triples.with_columns(
+        pl.when(f"{end}_is_item").then(end).otherwise(pl.col(end).replace(spellings))
+        for end in ("head", "tail")
+    )
+    return triples, uses["entity"].replace(spellings).unique().sort()
+
+
 def _named_as_in(columns: pl.DataFrame, relations: pl.Series) -> pl.DataFrame:
     """Give `genres` the name `genre` where the facts file uses that."""
 
@@ -158,9 +114,21 @@ def _named_as_in(columns: pl.DataFrame, relations: pl.Series) -> pl.DataFrame:
     return columns.with_columns(pl.col("relation").replace(names)) if names else columns
 
 
-def _spelled_as_in(edits: pl.DataFrame, columns: pl.DataFrame) -> pl.DataFrame:
-    """Give an edit's numbers, codes and yes-or-no values the form that item columns have."""
+def _spelled_as_in(edits: pl.DataFrame, columns: pl.DataFrame, others: pl.Series) -> pl.DataFrame:
+    """Give an edit's relations, numbers, codes and answers the form that the files' facts have."""
+    if edits.is_empty():
+        return edits
     relation, tail = pl.col("relation"), pl.col("tail")
+    theirs = {caseless(name): name for name in pl.concat([columns["relation"], others]).unique()}
+    names = {name: theirs.get(caseless(name), name) for name in edits["relation"].unique()}
+    edits = edits.with_columns(relation.replace(names))
+    is_answer = (tail == relation + " yes") | (tail == relation + " no")
+    answered = columns.filter(is_answer)["relation"].unique().implode()
+    words = {text: truth_word(text) for text in edits["tail"].unique()}
+    answer = relation + " " + tail.replace_strict(words, return_dtype=pl.String)
+    edits = edits.with_columns(
+        tail=pl.coalesce(pl.when(relation.is_in(answered)).then(answer), tail)
+    )
     numeric = columns.drop_nulls("number")["relation"].unique().implode()
     number = tail.cast(pl.Float64, strict=False)
     prefixed = relation + " " + tail

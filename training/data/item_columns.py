@@ -5,8 +5,11 @@ import re
 import numpy as np
 import polars as pl
 
+from whyrec.training.data.columns import mostly
+from whyrec.training.data.names import words
 from whyrec.training.data.options import ReadOptions
 from whyrec.training.data.table import Table
+from whyrec.training.data.times import seconds_of
 from whyrec.training.data.values import NO_VALUES, read_numbers, read_truths
 
 FACT_SCHEMA = pl.Schema(
@@ -16,17 +19,18 @@ FACT_SCHEMA = pl.Schema(
 N_RANGES = 8
 MAX_VALUE_LENGTH = 60
 _CODE_NAME = re.compile(
-    r"(^|_)(id|ids|code|no|number|index|isbn\d*|ean|upc|sku|zip|unnamed)(_\d+)?$"
+    r"(^|_)(id|ids|code|no|number|index|isbn\d*|ean|upc|sku|zip|unnamed)(_\d+)?$|"
+    r"(category|brand|author|artist|parent|group|type|store|shop|seller)id$"
 )
 _MEASURE_NAME = re.compile("price|cost|year|weight|length|duration|runtime|minutes|pages|size")
+_DATE_NAME = re.compile("(^|_)(date|released|published|created|added|launched)(_|$)|_(at|on)$")
 _LIST_NAME = re.compile(r"(s|cast|genre|tag|starring)$")
 _DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]\w+[-/. ]\d{4}|\p{L}+ \d\d?, \d{4})([T ]\d|$)"
 
 
 def relation_name(header: str) -> str:
     """`Unit Price` and `unitPrice` are both `unit_price`."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r":(token|float)(_seq)?$", "", header))
-    return re.sub(r"[\W_]+", "_", words.casefold()).strip("_")
+    return "_".join(words(header))
 
 
 def plain_text(texts: pl.Expr) -> pl.Expr:
@@ -37,6 +41,7 @@ def plain_text(texts: pl.Expr) -> pl.Expr:
 def facts_of_columns(
     table: Table, items: pl.Series, columns: list[int], options: ReadOptions
 ) -> pl.DataFrame:
+    """The facts in these columns, with FACT_SCHEMA. `items` has the item of each row."""
     parts, left_out = [pl.DataFrame(schema=FACT_SCHEMA)], []
     for column in columns:
         header = table.names[column]
@@ -68,9 +73,9 @@ def _facts_of_column(
     if not _CODE_NAME.search(relation) and not truths.null_count():
         answer = pl.when(truths).then(pl.lit("yes")).otherwise(pl.lit("no"))
         cells = cells.with_columns(tail=f"{relation} " + answer)
-    elif _mostly(texts.str.contains(_DATE)):
+    elif (years := _years(texts, relation)) is not None:
         relation = re.sub(r"(_?date|_at|_on)?$", "_year", relation, count=1).strip("_")
-        cells = _numeric(cells, texts.str.extract(r"(\d{4})").cast(pl.Float64, strict=False))
+        cells = _numeric(cells, years)
     elif (numbers := _measures(table, column, relation, texts, has_value, options)) is not None:
         if (is_unread := has_value.clone().scatter(has_value.arg_true(), numbers.is_null())).any():
             example = table.example(table.frame[str(column)], is_unread)
@@ -86,8 +91,15 @@ def _facts_of_column(
     return cells.with_columns(relation=pl.lit(relation)).select(FACT_SCHEMA.names()).unique()
 
 
-def _mostly(flags: pl.Series) -> bool:
-    return flags.sum() >= 0.8 * len(flags) > 0
+def _years(texts: pl.Series, relation: str) -> pl.Series | None:
+    """The year of each date. Under a name such as `release_date`, a long number is a date too."""
+    if mostly(texts.str.contains(_DATE)):
+        return texts.str.extract(r"(\d{4})").cast(pl.Float64, strict=False)
+    if not _DATE_NAME.search(relation) or not mostly(texts.str.contains(r"^\d{5,}([.,]\d+)?$")):
+        return None
+    numbers = texts.str.replace(",", ".").cast(pl.Float64, strict=False)
+    moments = pl.from_epoch(seconds_of(numbers).cast(pl.Int64, strict=False))
+    return moments.dt.year().cast(pl.Float64)
 
 
 def _numeric(cells: pl.DataFrame, numbers: pl.Series) -> pl.DataFrame:
@@ -104,14 +116,14 @@ def _measures(
 ) -> pl.Series | None:
     """The column's numbers, unless it holds text or codes."""
     is_code = _CODE_NAME.search(relation) or texts.str.contains(r"^0\d+$").any()
-    if is_code or table.names[column].endswith("_seq") or not _mostly(texts.str.contains(r"\d")):
+    if is_code or table.names[column].endswith("_seq") or not mostly(texts.str.contains(r"\d")):
         return None
     numbers = read_numbers(table, column, options).filter(has_value)
-    return numbers if _mostly(numbers.is_not_null()) else None
+    return numbers if mostly(numbers.is_not_null()) else None
 
 
 def _split(texts: pl.Series, header: str, relation: str) -> pl.Series:
-    if _mostly(texts.str.contains(r"^\[.*\]$")):
+    if mostly(texts.str.contains(r"^\[.*\]$")):
         quoted = r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
         named = rf"""["']name["']: ?{quoted}"""
         pattern = named if texts.str.contains(named).any() else rf"{quoted}|[^\[\], ][^\[\],]*"

@@ -2,20 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import polars as pl
 
-from whyrec.training.data.columns import ITEMS, candidates
+from whyrec.training.data import names
 from whyrec.training.data.events import Events
 from whyrec.training.data.formats import open_table
+from whyrec.training.data.inputs import Source
 from whyrec.training.data.item_columns import FACT_SCHEMA, facts_of_columns, plain_text
 from whyrec.training.data.live_rows import ItemEdit
-from whyrec.training.data.options import ReadOptions, Role
+from whyrec.training.data.options import ReadOptions
+from whyrec.training.data.roles import ITEMS, Evidence, assign_roles, named_column
 from whyrec.training.data.table import Table
+from whyrec.training.data.text import LINE
 from whyrec.training.data.values import read_ids, read_truths
 
+MAX_PROPERTIES = 200
 _DETAILS = pl.Schema({"item": pl.String, "title": pl.String, "hidden": pl.Boolean})
 
 
@@ -38,14 +41,20 @@ class ItemDetails:
         )
 
 
-def read_items(path: Path, options: ReadOptions, train: Events) -> tuple[Table, ItemDetails]:
-    named_alike = {"item": train.table.name("item")} if train.table.has_header else {}
-    hinted = options.model_copy(update={"columns": options.columns | named_alike})
-    table = open_table(path, ITEMS, hinted)
-    may_match = table.has_header and "item_key" not in options.columns
-    if may_match and (key := _matching_column(table, train.table.distinct("item"), hinted)):
-        hinted = options.model_copy(update={"columns": options.columns | key})
-    table.choose_columns(ITEMS, hinted)
+def read_items(
+    source: Source, options: ReadOptions, interactions: Table
+) -> tuple[Table, ItemDetails]:
+    """Read a table of items. Its key is the column that holds the ids of `interactions`."""
+    hint = (interactions.name("item"),) if interactions.has_header else ()
+    hinted = {"item_key": options.wanted("item_key") or hint}
+    table = open_table(
+        source, ITEMS, options.model_copy(update={"columns": options.columns | hinted})
+    )
+    if table.has_header and not options.wanted("item_key"):
+        _choose_key_by_ids(table, interactions.distinct("item"), hint)
+    _spread_properties(table, options)
+    _drop_personal_columns(table, options)
+    assign_roles(table, ITEMS, options)
     if not table.has_header and len(table.names) == 3:
         table.names[2] = "genres" if table.separator == "::" else "category"
     read_ids(table, "item_key", "item")
@@ -68,21 +77,81 @@ def read_items(path: Path, options: ReadOptions, train: Events) -> tuple[Table, 
     return table, ItemDetails(details.cast(_DETAILS), facts)
 
 
-def _matching_column(table: Table, met: pl.Series, options: ReadOptions) -> dict[Role, str]:
-    """The one column that holds the interactions' item ids, where names alone do not find it."""
+def _choose_key_by_ids(table: Table, met: pl.Series, hint: tuple[str, ...]) -> None:
+    """Take the column that holds the interactions' item ids, if one stands out."""
 
-    def n_matches(column: int) -> int:
-        return int(met.is_in(table.frame[str(column)].drop_nulls().implode()).sum())
+    def share(column: int) -> float:
+        cells = table.frame[str(column)].drop_nulls().str.replace(r"^(\d+)\.0+$", "$1")
+        return int(met.is_in(cells.implode()).sum()) / len(met)
 
-    named = candidates("item_key", table.names, options)
-    matching = [n for n in named if n_matches(n)] or [
+    own = [n for n, name in enumerate(table.names) if names.folded(name) in map(names.folded, hint)]
+    ranks = {n: names.known_rank("item_key", name) for n, name in enumerate(table.names)}
+    best = min((rank for rank in ranks.values() if rank is not None), default=-1)
+    if own and share(own[0]):
+        table.assign("item_key", own[0])
+        return
+    shares = {n: share(n) for n, rank in ranks.items() if rank == best}
+    most = max(shares.values(), default=0)
+    matching = [n for n, each in shares.items() if each > most / 2] or [
         n
         for n, name in enumerate(table.names)
-        if name
-        and n_matches(n) > len(met) / 2
-        and table.frame[str(n)].n_unique() > len(table.frame) / 2
+        if name and table.frame[str(n)].n_unique() > len(table.frame) / 2 and share(n) > 0.5
     ]
-    return {"item_key": table.names[matching[0]]} if len(matching) == 1 else {}
+    if len(matching) == 1 or own:
+        table.assign("item_key", (matching or own)[0])
+
+
+def _spread_properties(table: Table, options: ReadOptions) -> None:
+    """Turn rows of item, property and value into a column for each property."""
+    relation, tail, time = (
+        named_column(role, table.names, options) for role in ("relation", "tail", "time")
+    )
+    if (
+        relation is None
+        or tail is None
+        or "item_key" not in table
+        or table["item_key"].is_unique().all()
+    ):
+        return
+    rows = table.frame.select(LINE, item=table["item_key"], name=str(relation), value=str(tail))
+    if time is not None:  # A property that changed has its latest value.
+        times = table.frame[str(time)].str.zfill(30)
+        rows = rows.with_columns(time=times).filter(
+            (pl.col("time") == pl.max("time").over("item", "name")).fill_null(True)
+        )
+    counts = (
+        rows["name"].drop_nulls().value_counts().sort("count", "name", descending=[True, False])
+    )
+    kept = counts["name"].head(MAX_PROPERTIES).sort().to_list()
+    cells = (
+        rows.drop_nulls()
+        .group_by("item", "name", maintain_order=True)
+        .agg(pl.col("value").str.join("|"))
+    )
+    frame = rows.group_by("item", maintain_order=True).agg(pl.min(LINE))
+    parts = cells.partition_by("name", as_dict=True)
+    for n, name in enumerate(kept, 1):
+        own = parts.get((name,), cells.clear()).select("item", pl.col("value").alias(str(n)))
+        frame = frame.join(own, "item", "left", maintain_order="left")
+    table.frame, table.names = frame.rename({"item": "0"}), [table.name("item_key"), *kept]
+    table.assign("item_key", 0)
+    rare = f", but for the {len(counts) - len(kept):,} rarest" if len(counts) > len(kept) else ""
+    table.note(f"Each row is one property of an item, and each property is a column{rare}.")
+
+
+def _drop_personal_columns(table: Table, options: ReadOptions) -> None:
+    """An export of order lines can serve as the items, but not its columns about the buyers."""
+    user = named_column("user", table.names, options)
+    if user is None or "item_key" not in table or table["item_key"].is_unique().all():
+        return
+    evidence = Evidence.of(table)
+    evidence.chosen |= {"user": evidence.columns[user], "item": evidence.chosen["item_key"]}
+    others = [evidence.columns[n] for n in table.other_columns(options)]
+    personal = [each for each in others if each.index == user or evidence.is_personal(each)]
+    table.add(**{str(each.index): pl.lit(None, pl.String) for each in personal})
+    table.note(
+        f"Not used, since they are about users: {', '.join(each.name for each in personal)}."
+    )
 
 
 def _hidden(table: Table) -> pl.Series:
@@ -107,13 +176,12 @@ def items_in_events(events: Events, options: ReadOptions, *, with_facts: bool) -
             "item", plain_text(pl.col("title")), hidden=pl.lit(None, pl.Boolean)
         )
     others = table.other_columns(options)
-    if with_facts and table.has_header and others:
+    if with_facts and table.has_header and (candidates := _about_items(table, others)):
         n_values = table.frame.group_by(item).agg(
-            pl.len(), *(pl.col(str(n)).drop_nulls().n_unique() for n in others)
+            pl.len(), *(pl.col(str(n)).drop_nulls().n_unique() for n in candidates)
         )
         repeated = n_values.filter(pl.col("len") > 1)
-        filled = [n for n in others if table.frame[str(n)].count() > len(table.frame) / 2]
-        own = [n for n in filled if (repeated[str(n)] <= 1).sum() >= 0.98 * len(repeated) > 0]
+        own = [n for n in candidates if (repeated[str(n)] <= 1).sum() >= 0.98 * len(repeated) > 0]
         if own:
             rows = table.frame
             table.frame = rows.unique([item, *map(str, own)], keep="first", maintain_order=True)
@@ -127,7 +195,26 @@ def items_in_events(events: Events, options: ReadOptions, *, with_facts: bool) -
     return ItemDetails(details, facts)
 
 
+def _about_items(table: Table, others: list[int]) -> list[int]:
+    """The columns that may describe items, by a sample. None of them follows the user."""
+    evidence, candidates = Evidence.of(table), sorted(others + table.columns("price"))
+    return [
+        n
+        for n in candidates
+        if table.frame[str(n)].count() > len(table.frame) / 2
+        and not evidence.varies_within_items(evidence.columns[n])
+        and not evidence.is_personal(evidence.columns[n])
+    ]
+
+
+def titled_items(titles: pl.DataFrame) -> ItemDetails:
+    """Details from a frame of `item` and `title`."""
+    details = titles.select("item", plain_text(pl.col("title")), hidden=pl.lit(None, pl.Boolean))
+    return ItemDetails(details, pl.DataFrame(schema=FACT_SCHEMA))
+
+
 def edited_items(edits: Mapping[str, ItemEdit]) -> ItemDetails:
+    """The titles, hidden marks and facts that the service's item edits give."""
     details = [(item, edit.title, edit.hidden) for item, edit in edits.items()]
     facts = [(item, *fact, None) for item, edit in edits.items() for fact in edit.facts or ()]
     return ItemDetails(

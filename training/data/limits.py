@@ -1,9 +1,6 @@
 """The most that whyrec reads from one file. A larger one is refused before it is parsed."""
 
 import re
-import zipfile
-import zlib
-from pathlib import Path
 
 from whyrec.errors import DataError
 
@@ -15,7 +12,8 @@ MAX_SHEET_CELLS = 100_000_000
 MAX_ID_LENGTH = 256
 
 
-def check_size(path: Path, n_bytes: int) -> None:
+def check_size(path: str, n_bytes: int) -> None:
+    """Refuse a file of too many bytes."""
     if n_bytes > MAX_BYTES:
         raise DataError(
             f"{path} holds more than {MAX_BYTES / 2**30:g} GiB once unpacked, which is the limit. "
@@ -23,7 +21,8 @@ def check_size(path: Path, n_bytes: int) -> None:
         )
 
 
-def check_shape(path: Path, n_rows: int, n_columns: int) -> None:
+def check_shape(path: str, n_rows: int, n_columns: int) -> None:
+    """Refuse a table of too many rows, columns or cells."""
     for count, limit, what in (
         (n_rows, MAX_ROWS, "rows"),
         (n_columns, MAX_COLUMNS, "columns"),
@@ -36,19 +35,8 @@ def check_shape(path: Path, n_rows: int, n_columns: int) -> None:
             )
 
 
-def check_workbook(path: Path) -> None:
+def check_sheet(path: str, start: bytes) -> None:
     """A sheet is loaded as a full grid, so one stray cell far from the table can exhaust memory."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            check_size(path, sum(member.file_size for member in archive.infolist()))
-            for name in archive.namelist():
-                with archive.open(name) as member:
-                    _check_sheet(path, member.read(4096))
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise DataError(f"{path} is not a whole workbook: {error}.") from None
-
-
-def _check_sheet(path: Path, start: bytes) -> None:
     if corner := re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,8})"', start):
         letters, n_rows = corner[1], int(corner[2])
         n_columns = sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1]))

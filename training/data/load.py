@@ -1,94 +1,149 @@
-"""Reads a data folder, and the live data that joins it, into a `Dataset`."""
+"""Reads a team's tables, and the live data that joins them, into a `Dataset`."""
 
-from contextlib import ExitStack
-from pathlib import Path
+from collections.abc import Mapping
+from functools import reduce
 
 import polars as pl
 
+from whyrec.arrays import Ints
 from whyrec.errors import DataError
 from whyrec.training.data import audit
-from whyrec.training.data.columns import folded
 from whyrec.training.data.event_log import number_events
-from whyrec.training.data.events import read_events
-from whyrec.training.data.facts import (
-    TRIPLE_SCHEMA,
-    build_facts,
-    read_links,
-    read_triples,
+from whyrec.training.data.events import Events, read_held_out, read_interactions
+from whyrec.training.data.facts import TRIPLE_SCHEMA, build_facts
+from whyrec.training.data.items import (
+    ItemDetails,
+    edited_items,
+    items_in_events,
+    read_items,
+    titled_items,
 )
-from whyrec.training.data.inputs import local_copy
-from whyrec.training.data.items import edited_items, items_in_events, read_items
 from whyrec.training.data.live_rows import LiveRows
 from whyrec.training.data.loaded import Dataset
+from whyrec.training.data.names import folded
 from whyrec.training.data.options import Input, ReadOptions
+from whyrec.training.data.roles import flagged
 from whyrec.training.data.sources import find_sources
 from whyrec.training.data.summary import Skipped, Summary
 from whyrec.training.data.table import N_LINES_SHOWN, Table
 from whyrec.training.data.text import LINE
+from whyrec.training.data.triples import read_graph
 from whyrec.training.dataset import Inventory
 
 
 def load_dataset(data: Input, options: ReadOptions, live: LiveRows | None = None) -> Dataset:
-    """Read `data`, and the tables that `options` names, each a path, a URL or a frame."""
-    with ExitStack() as stack:
-        paths = {
-            table: stack.enter_context(local_copy(given, table))
-            for table in ("interactions", "items", "kg")
-            if (given := getattr(options, table)) is not None
-        }
-        data = stack.enter_context(local_copy(data, "interactions"))
-        return _load(data, options.model_copy(update=paths), live)
+    """Read `data` and the tables that `options` names, and join them with the service's data.
 
+    `data` is a folder, a file, a pattern, a URL of any of these or of a database, a frame, or a
+    list of tables of interactions. Raises DataError if it is unusable or ambiguous.
+    """
+    live, sources = live or LiveRows(), find_sources(data, options)
+    main, others = "train" if sources.is_train else "interactions", sources.others
+    learned = read_interactions(sources.interactions, options)
+    events = {main: learned}
+    events |= {n: [read_held_out(others[n], learned[0])] for n in ("valid", "test") if n in others}
+    tables = [(name, each.table) for name, own in events.items() for each in own]
+    thresholds = (each.options.like_threshold for each in learned if "rating" in each.table)
+    summary = Summary(like_threshold=next(thresholds, None), unread=sources.unread)
 
-def _load(data: Path, options: ReadOptions, live: LiveRows | None) -> Dataset:
-    live = live or LiveRows()
-    sources = find_sources(data, options)
-    paths = sources.paths
-    main = "train" if "train" in paths else "interactions"
-    train = read_events(paths[main], options)
-    held = {
-        name: read_events(paths[name], options, train)
-        for name in ("valid", "test")
-        if name in paths
+    met = [table.distinct("item") for name, table in tables if name != "test"]
+    met_ids = pl.concat(met).unique().sort()
+    described = [
+        items_in_events(each, options, with_facts="items" not in others) for each in learned
+    ]
+    details = reduce(ItemDetails.before, described)
+    listed_ids, item_column = met_ids.clear(), learned[0].table.name("item")
+    if "items" in others:
+        table, listed = read_items(others["items"], options, learned[0].table)
+        audit.compare_items(table, met_ids)
+        tables.append(("items", table))
+        details, listed_ids = listed.before(details), listed.details["item"]
+
+    frames = {
+        name: pl.concat([each.frame for each in own], how="diagonal")
+        for name, own in events.items()
     }
-    tables = {main: train.table} | {name: events.table for name, events in held.items()}
-    summary = Summary(
-        like_threshold=train.options.like_threshold if "rating" in train.table else None
-    )
-
-    known = [table for name, table in tables.items() if name != "test"]
-    met_ids = pl.concat([table.distinct("item") for table in known]).unique().sort()
-
-    details = items_in_events(train, options, with_facts="items" not in paths)
-    if "items" in paths:
-        tables["items"], listed = read_items(paths["items"], options, train)
-        audit.compare_items(tables["items"], met_ids)
-        details = listed.before(details)
-    edits = edited_items(live.edits)
-    frames = {main: train.frame} | {name: events.frame for name, events in held.items()}
-    numbered = number_events(frames, live, details.details["item"])
-    user_ids, item_ids = numbered.user_ids, numbered.item_ids
+    numbered = number_events(frames, live, listed_ids)
+    item_ids = numbered.item_ids
     summary.notes += numbered.notes
     for name, reasons in numbered.skipped.items():
-        for reason, places in reasons.items():
-            lines = tables[name].frame[LINE].gather(places[:N_LINES_SHOWN]).to_list()
-            skipped = Skipped(reason=reason, n_rows=len(places), first_lines=lines)
-            tables[name].summary.skipped.append(skipped)
-    triples = pl.DataFrame(schema=TRIPLE_SCHEMA)
-    if "kg" in paths:
-        if "links" in paths:
-            tables["links"] = read_links(paths["links"], options)
-        tables["facts"], triples = read_triples(
-            paths["kg"], tables.get("links"), item_ids, train.table.name("item"), options
+        _record_skipped(events[name], reasons)
+    if not numbered.rows.is_like.any():
+        raise DataError(
+            f"{' and '.join(each.table.path for each in learned)} holds no like, so there is "
+            "nothing to learn. Check the feedback column, --like-threshold and --event."
         )
-        audit.compare_triples(tables["facts"], triples, item_ids)
-    _check_named_columns(list(tables.values()), options)
+
+    triples = pl.DataFrame(schema=TRIPLE_SCHEMA)
+    if "kg" in others:
+        graph = read_graph(others, item_ids, item_column, options)
+        triples, details = graph.triples, details.before(titled_items(graph.titles))
+        audit.compare_triples(graph.tables["facts"], triples, item_ids)
+        tables += graph.tables.items()
+    elif "names" in others:
+        raise DataError(
+            "--names gives names to the entities of a table of facts, and there is none."
+        )
+    _check_named_columns([table for _, table in tables], options)
+    inventory = _inventory(numbered.user_ids, item_ids, details, triples, live, summary)
+
+    for name, table in tables:
+        if name in numbered.held:
+            if n_merged := numbered.n_merged[name]:
+                table.note(f"{n_merged:,} repeated rows were merged.")
+            audit.compare_held_out(table, numbered.held[name], numbered.rows)
+        table.summary.table = name
+        summary.files.append(table.summary)
+    dataset = Dataset(
+        inventory,
+        summary,
+        numbered.events,
+        numbered.rows,
+        numbered.held.get("valid"),
+        numbered.held.get("test"),
+        options.repeats,
+        numbered.log,
+        numbered.from_files,
+    )
+    audit.take_stock(dataset)
+    return dataset
+
+
+def _record_skipped(tables: list[Events], reasons: Mapping[str, Ints]) -> None:
+    """Tell each table which of its rows were left out, given their places among all the rows."""
+    start = 0
+    for table in (each.table for each in tables):
+        end = start + len(table.frame)
+        for reason, places in reasons.items():
+            if len(own := places[(start <= places) & (places < end)] - start):
+                lines = table.frame[LINE].gather(own[:N_LINES_SHOWN]).to_list()
+                skipped = Skipped(reason=reason, n_rows=len(own), first_lines=lines)
+                table.summary.skipped.append(skipped)
+        start, table.frame = end, table.frame.clear()
+
+
+def _inventory(
+    user_ids: pl.Series,
+    item_ids: pl.Series,
+    details: ItemDetails,
+    triples: pl.DataFrame,
+    live: LiveRows,
+    summary: Summary,
+) -> Inventory:
+    """Who and what exists, with the service's item edits laid over the tables' titles and facts."""
+    edits = edited_items(live.edits)
     edited = [item for item, edit in live.edits.items() if edit.facts is not None]
     column_facts = details.facts.filter(pl.col("head").is_in(item_ids.implode()))
     facts = build_facts(triples, column_facts, edits.facts, edited, item_ids)
+    if facts.n_repeated:
+        summary.notes.append(f"{facts.n_repeated:,} facts were given twice, and count once.")
     details = edits.before(details)
     titles = details.column("title", item_ids)
-    inventory = Inventory(
+    years = titles.str.extract(r"\(((?:18|19|20)[0-9]{2})\)$").cast(pl.Float64)
+    if years.count() > 0.8 * len(titles) and "year" not in (*facts.numbers, *facts.relation_names):
+        facts.numbers["year"] = years.to_numpy()
+        summary.notes.append("Titles end in a year, which filters can use as `year`.")
+    return Inventory(
         user_ids.to_list(),
         item_ids.to_list(),
         titles.to_list(),
@@ -98,63 +153,22 @@ def _load(data: Path, options: ReadOptions, live: LiveRows | None) -> Dataset:
         facts.graph,
         facts.numbers,
     )
-    _add_title_years(inventory, titles, summary)
-
-    for name, table in tables.items():
-        table.frame = table.frame.clear()
-        table.summary.table = name
-        summary.files.append(table.summary)
-    rows = numbered.rows
-    if not rows.is_like.any():
-        raise DataError(
-            f"{paths[main]} holds no like, so there is nothing to learn. "
-            "Check the feedback column, --like-threshold and --event."
-        )
-    parts = numbered.held
-    for name in parts:
-        if n_merged := numbered.n_merged[name]:
-            tables[name].note(f"{n_merged:,} repeated rows were merged.")
-        audit.compare_held_out(tables[name], parts[name], rows)
-    if facts.n_repeated:
-        summary.notes.append(f"{facts.n_repeated:,} facts were given twice, and count once.")
-    if sources.unread:
-        summary.notes.append(f"Not read: {', '.join(path.name for path in sources.unread[:20])}.")
-    valid, test = parts.get("valid"), parts.get("test")
-    dataset = Dataset(
-        inventory,
-        summary,
-        numbered.events,
-        rows,
-        valid,
-        test,
-        options.repeats,
-        numbered.log,
-        numbered.from_files,
-    )
-    audit.take_stock(dataset)
-    return dataset
-
-
-def _add_title_years(inventory: Inventory, titles: pl.Series, summary: Summary) -> None:
-    years = titles.str.extract(r"\(((?:18|19|20)[0-9]{2})\)$").cast(pl.Float64)
-    if years.count() > 0.8 * len(titles) and "year" not in (
-        *inventory.numbers,
-        *inventory.relation_names,
-    ):
-        inventory.numbers["year"] = years.to_numpy()
-        summary.notes.append("Titles end in a year, which filters can use as `year`.")
 
 
 def _check_named_columns(tables: list[Table], options: ReadOptions) -> None:
-    """Refuse a flag that names a column which no file has, since it would do nothing."""
-    names = {folded(name) for table in tables for name in table.names}
+    """Refuse a flag that names a column which no table has, since it would do nothing."""
+    names = {
+        folded(name or f"column {n + 1}") for table in tables for n, name in enumerate(table.names)
+    }
     flags = [
         f"--ignore-column {name}" for name in options.ignored_columns if folded(name) not in names
     ]
     flags += [
-        f"--column {role}={name}"
-        for role, name in options.columns.items()
-        if not any(role in table for table in tables)
+        f"--column {role}={options.wanted(role)[0]}"
+        for role in options.columns
+        if not any(
+            role in table and flagged(role, table.names, options) is not None for table in tables
+        )
     ]
     if flags:
         raise DataError(f"{flags[0]} names a column that none of the files has.")

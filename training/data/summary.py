@@ -19,7 +19,7 @@ class Skipped(BaseModel):
 class FileSummary(BaseModel):
     path: str
     table: str = Field(
-        default="", description="interactions, train, valid, test, items, facts or links."
+        default="", description="interactions, train, valid, test, items, facts, links or names."
     )
     columns: dict[str, str] = Field(default={}, description="The column chosen for each role.")
     fact_columns: list[str] = Field(default=[], description="The columns that became facts.")
@@ -49,12 +49,16 @@ class Summary(BaseModel):
     hubs: dict[str, int] = Field(
         default={}, description="Entities that many items share, and how many."
     )
+    unread: list[str] = Field(default=[], description="What the folder holds that was not read.")
     notes: list[str] = []
     warnings: list[str] = []
 
     def text(self) -> str:
         lines = [line for file in self.files for line in file.lines()]
         lines += ["", *self._totals(), *self.notes]
+        if self.unread:
+            more = f" and {len(self.unread) - 30:,} more" if len(self.unread) > 30 else ""
+            lines.append(f"Not read: {', '.join(self.unread[:30])}{more}.")
         lines += [f"Warning: {file.path}: {text}" for file in self.files for text in file.warnings]
         lines += [f"Warning: {warning}" for warning in self.warnings]
         return "\n".join(map(printable, lines))

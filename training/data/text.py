@@ -1,18 +1,14 @@
 """Reads delimited text into cells. Every cell stays text: `007` is not 7."""
 
 import csv
-import gzip
 import math
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 import charset_normalizer
 import polars as pl
 
 from whyrec.errors import DataError
-from whyrec.training.data import limits
 
 LINE = "line"
 SEPARATORS = (",", "\t", ";", "::", "|", " ")
@@ -22,9 +18,8 @@ _HEAD_BYTES = 2**20
 _UNIT_SEPARATOR = "\x1f"
 
 
-def read_utf8(path: Path, encoding: str | None) -> tuple[bytes, str]:
-    """The file's text as UTF-8 with plain line ends, and the encoding that it was saved in."""
-    data = _read_bytes(path)
+def as_utf8(path: str, data: bytes, encoding: str | None) -> tuple[bytes, str]:
+    """A file's text as UTF-8 with plain line ends, and the encoding that it was saved in."""
     if encoding is None:
         # Ids are not prose, so how odd a text looks must not count: the first to decode wins.
         matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
@@ -41,20 +36,6 @@ def read_utf8(path: Path, encoding: str | None) -> tuple[bytes, str]:
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return data, encoding
-
-
-def _read_bytes(path: Path) -> bytes:
-    limits.check_size(path, path.stat().st_size)
-    if path.suffix.lower() != ".gz":
-        return path.read_bytes()
-    try:
-        with gzip.open(path) as file:
-            # Seeking unpacks without keeping anything, so a huge file is refused in little memory.
-            limits.check_size(path, file.seek(limits.MAX_BYTES + 1))
-            file.seek(0)
-            return file.read()
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise DataError(f"{path} is not a whole gzip file: {error}.") from None
 
 
 def head_rows(data: bytes, separator: str) -> list[tuple[int, list[str]]]:

@@ -2,20 +2,21 @@
 
 import polars as pl
 
-from whyrec.training.data.columns import folded
+from whyrec.training.data.names import folded
 from whyrec.training.data.options import DateOrder, ReadOptions
 from whyrec.training.data.table import Table
 from whyrec.training.data.values import read_numbers
 
 _CLOCKS = (
     *(" %H:%M:%S", "T%H:%M:%S%.f", " %H:%M:%S%.f", "T%H:%M:%S%.f%#z", " %H:%M:%S%.f%#z"),
-    *("", " %H:%M", "T%H:%M", "T%H:%M%#z", " %H:%M:%S%.f UTC", " %H:%M:%S GMT"),
+    *("", " %H:%M", "T%H:%M", "T%H:%M%#z", " %H:%M:%S%.f UTC", " %H:%M:%S%.f %z", " %H:%M:%S GMT"),
     *(" %I:%M %p", " %I:%M:%S %p", ", %H:%M", ", %H:%M:%S", ", %I:%M %p", ", %I:%M:%S %p"),
 )
 _DATES = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%d-%B-%Y", "%d-%B-%y"),
     *("%B %d, %Y", "%B %d %Y", "%a, %d %B %Y"),
 )
+_OTHER_FORMATS = ("%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y")
 _DAY_AND_MONTH = r"^(\d{1,2})[/.-](\d{1,2})[/.-]\d{2}"
 _YEAR_1900_SECONDS = -2_208_988_800
 _SPREADSHEET_DAYS_TO_1970 = 25_569
@@ -26,7 +27,7 @@ def read_times(table: Table, options: ReadOptions) -> tuple[pl.Series, DateOrder
     """Seconds, null where unknown, and the order of day and month where the column shows one."""
     texts, order = _with_clock(table), options.date_order
     if texts.drop_nulls().head(100).str.contains(r"^[-+]?[\d ]+([.,]\d+)?([eE]\+?\d+)?$").any():
-        seconds = _from_numbers(read_numbers(table, table.roles["time"], options))
+        seconds = seconds_of(read_numbers(table, table.roles["time"], options))
     else:
         seconds = pl.repeat(None, len(texts), dtype=pl.Float64, eager=True)
     if (is_unread := seconds.is_null() & texts.is_not_null()).any():
@@ -35,9 +36,10 @@ def read_times(table: Table, options: ReadOptions) -> tuple[pl.Series, DateOrder
     if (is_unread := seconds.is_null() & texts.is_not_null()).any():
         name, example = table.name("time"), table.example(texts, is_unread)
         if is_unread.sum() > texts.count() / 2:
-            raise table.error(
-                f"{name} holds {example}, which is not a time that whyrec reads. Use seconds or "
-                f"dates such as 2024-01-31, check --date-order, or pass --ignore-column {name!r}."
+            raise table.refusal(
+                f"{name} holds {example}, which is not a time that whyrec reads. Write seconds or "
+                "dates such as 2024-01-31, in the order of day and month that any flag gives.",
+                *([] if options.wanted("time") else [table.ignore_flag(table.roles["time"])]),
             )
         table.note(f"{is_unread.sum():,} rows have a time that cannot be read, such as {example}.")
     if seconds.null_count():
@@ -56,7 +58,8 @@ def _with_clock(table: Table) -> pl.Series:
     return dates
 
 
-def _from_numbers(numbers: pl.Series) -> pl.Series:
+def seconds_of(numbers: pl.Series) -> pl.Series:
+    """Unix seconds from spreadsheet serial days, days such as 20240131, or any Unix unit."""
     if numbers.is_between(20_000, 80_000).all():
         return ((numbers - _SPREADSHEET_DAYS_TO_1970) * 86_400).round(3)
     for low, high, format_ in ((19e6, 21e6, "%Y%m%d"), (19e12, 21e12, "%Y%m%d%H%M%S")):
@@ -77,19 +80,21 @@ def _date_order(table: Table, texts: pl.Series) -> DateOrder | None:
     )
     is_dmy, is_mdy = first > 12, second > 12
     if is_dmy.any() and is_mdy.any():
-        raise table.error(
+        raise table.refusal(
             f"{table.name('time')} holds both {table.example(texts, is_dmy)} and "
-            f"{table.example(texts, is_mdy)}. Write every date in one order, or choose with "
-            "--date-order dmy or --date-order mdy."
+            f"{table.example(texts, is_mdy)}. Write every date in one order, or go without the "
+            "dates that are in the rarer one.",
+            ["--date-order", "dmy" if is_dmy.sum() >= is_mdy.sum() else "mdy"],
         )
     if is_mdy.any():
         return "mdy"
     if is_dmy.any() or (first == second).all() or texts.str.contains(r"^\d+\.\d+\.").all():
         return "dmy"
-    raise table.error(
+    raise table.refusal(
         f"{table.name('time')} holds {table.example(texts, first != second)}, and no row shows "
-        "whether the day or the month comes first. "
-        "Say so with --date-order dmy or --date-order mdy."
+        "whether the day or the month comes first.",
+        ["--date-order", "dmy"],
+        ["--date-order", "mdy"],
     )
 
 
@@ -97,6 +102,7 @@ def _from_dates(texts: pl.Series, order: DateOrder | None) -> pl.Series:
     start = ("%m", "%d") if order == "mdy" else ("%d", "%m")
     local = [mark.join((*start, year)) for mark in "/.-" for year in ("%Y", "%y")]
     formats = [date + clock for date in (*_DATES, *local) for clock in _CLOCKS]
+    formats += _OTHER_FORMATS
     seconds = pl.repeat(None, len(texts), dtype=pl.Float64, eager=True)
     for _ in range(_MAX_FORMATS):
         unread = seconds.is_null().arg_true()

@@ -2,35 +2,40 @@
 
 import polars as pl
 
+from whyrec.training.data.columns import NULLS, NULLS_AMONG_NUMBERS, TRUTHS
 from whyrec.training.data.limits import MAX_ID_LENGTH
 from whyrec.training.data.options import ReadOptions, Role
 from whyrec.training.data.table import Table
 
-_NULLS = ["NULL", "null", "\\N", "NaN", "#N/A", "<NA>"]
-_NULLS_AMONG_NUMBERS = ["NA", "N/A", "n/a", "nan", "None", "-"]
 NO_VALUES = [
-    *(text.lower() for text in _NULLS + _NULLS_AMONG_NUMBERS if text != "NA"),
+    *(text.lower() for text in NULLS + NULLS_AMONG_NUMBERS if text != "NA"),
     *("unknown", "(no genres listed)", "[]", ""),
 ]
-_TRUTHS = {
-    **dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y"], True),
-    **dict.fromkeys(["0", "0.0", "0,0", "false", "f", "no", "n"], False),
-}
 _UNIT = r"\s*(?:\p{L}+\.?|/\s*\d+|%)$"
+
+
+def _without_nulls(distinct: pl.Series) -> tuple[pl.Series, list[str]]:
+    """A column's different ids, and the texts in it that stand for no id, such as `NULL`."""
+    ids = distinct.filter(~distinct.is_in(NULLS + NULLS_AMONG_NUMBERS))
+    if len(ids) == len(distinct):
+        return ids, []
+    is_numeric = bool(ids.str.contains(r"^-?\d+(\.0+)?$").all())
+    return ids, NULLS + NULLS_AMONG_NUMBERS * is_numeric
+
+
+def blanked(cells: pl.Series) -> pl.Series:
+    """A column of ids or names, with null for each text that stands for none."""
+    if not cells.is_in(NULLS + NULLS_AMONG_NUMBERS).any():
+        return cells
+    return cells.replace(_without_nulls(cells.unique().drop_nulls())[1], None)
 
 
 def read_ids(table: Table, role: Role, what: str) -> None:
     """Settle the role's column as ids, and skip the rows that have none."""
     column = str(table.roles[role])
-    distinct = table.distinct(role)
-    ids = distinct.filter(~distinct.is_in(_NULLS + _NULLS_AMONG_NUMBERS))
-    is_numeric = bool(ids.str.contains(r"^-?\d+(\.0+)?$").all())
-    nulls = _NULLS + _NULLS_AMONG_NUMBERS * is_numeric
+    ids, nulls = _without_nulls(table.distinct(role))
     is_blank = pl.col(column).is_null()
-    table.skip(
-        is_blank | pl.col(column).is_in(nulls) if len(ids) < len(distinct) else is_blank,
-        f"no {what}",
-    )
+    table.skip(is_blank | pl.col(column).is_in(nulls) if nulls else is_blank, f"no {what}")
     is_unusable = (ids.str.len_chars() > MAX_ID_LENGTH) | ids.str.contains(r"\p{Cc}")
     if is_unusable.any():
         reason = f"the {what} has a control character or over {MAX_ID_LENGTH} characters"
@@ -76,7 +81,7 @@ def _as_whole_numbers(ids: pl.Series) -> pl.Series | None:
 
 def read_truths(texts: pl.Series) -> pl.Series:
     """True, False, or null for anything else."""
-    return texts.str.to_lowercase().replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
+    return texts.str.to_lowercase().replace_strict(TRUTHS, default=None, return_dtype=pl.Boolean)
 
 
 def read_numbers(table: Table, column: int, options: ReadOptions) -> pl.Series:
@@ -137,8 +142,10 @@ def _decimal_mark(
         and (unclear := texts.filter(digits.str.contains(rf"^[-+]?\d+[{marks}]\d{{3}}$"))).len()
     ):
         cells = table.frame[str(column)]
-        raise table.error(
+        raise table.refusal(
             f"{table.names[column]} holds {table.example(cells, cells == unclear[0])}, which may "
-            "be a fraction or thousands. Give the decimal mark with --decimal . or --decimal ,"
+            "be a fraction or thousands, depending on the decimal mark.",
+            ["--decimal", "."],
+            ["--decimal", ","],
         )
     return "."

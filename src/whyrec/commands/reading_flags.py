@@ -9,8 +9,8 @@ import typer
 
 from whyrec.errors import SettingsError
 
-_DATA = typer.Argument(metavar="DATA", help="A data folder or one interactions file: path or URL.")
-DataArgument = Annotated[Any, _DATA]
+_DATA = typer.Argument(metavar="DATA", help="A folder, file, pattern or database: a path or a URL.")
+DataArgument = Annotated[str, _DATA]  # Text, since a Path drops one of a URL's slashes.
 
 
 def flag(name: str, kind: Any, spelling: str, metavar: str | None, help_: str) -> inspect.Parameter:
@@ -21,9 +21,18 @@ def flag(name: str, kind: Any, spelling: str, metavar: str | None, help_: str) -
 
 
 _FLAGS = [
-    flag("interactions", str | None, "--interactions", "FILE", "The interactions file."),
-    flag("items", str | None, "--items", "FILE", "The items file: titles and other columns."),
-    flag("kg", str | None, "--kg", "FILE", "The facts file: head, relation, tail."),
+    flag(
+        "interactions",
+        list[str] | None,
+        "--interactions",
+        "TABLE",
+        "The interactions: a file, folder or pattern, or a database's table or query. Repeatable.",
+    ),
+    flag("items", str | None, "--items", "TABLE", "The items: titles and other columns."),
+    flag("kg", str | None, "--kg", "TABLE", "The facts: head, relation and tail, or an RDF file."),
+    flag(
+        "names", str | None, "--names", "TABLE", "The names of entities that facts give as codes."
+    ),
     flag(
         "columns",
         list[str] | None,
@@ -43,7 +52,28 @@ _FLAGS = [
         list[str] | None,
         "--event",
         "NAME=MEANING",
-        "Say what an event name means, as in wishlist=cart or ping=ignore. Repeatable.",
+        "Say what an event name or a status means, as in wishlist=cart or ping=ignore. Repeatable.",
+    ),
+    flag(
+        "other_events",
+        str | None,
+        "--other-events",
+        "MEANING",
+        "Say what all remaining unknown event names and statuses mean, as in ignore or view.",
+    ),
+    flag(
+        "unrated",
+        list[str] | None,
+        "--unrated",
+        "VALUE=MEANING",
+        "Say what a rating that is a code for none means, as in 0=view or 99=ignore. Repeatable.",
+    ),
+    flag(
+        "skip_bad_rows",
+        bool | None,
+        "--skip-bad-rows",
+        None,
+        "Go on even if a large share of the rows cannot be used.",
     ),
     flag("encoding", str | None, "--encoding", "NAME", "If not UTF-8, UTF-16 or Windows-1252."),
     flag("date_order", str | None, "--date-order", "dmy|mdy", "How to read 01/02/2024."),
@@ -82,31 +112,36 @@ def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
     def run(**arguments: Any) -> None:
         flags = {each.name: arguments.pop(each.name) for each in _FLAGS}
         reading = {name: value for name, value in flags.items() if value not in (None, [])}
-        for name, spelling in (("columns", "--column"), ("event_names", "--event")):
+        for name, spelling in (("event_names", "--event"), ("unrated", "--unrated")):
             if name in reading:
-                reading[name] = dict(_pair(spelling, text) for text in reading[name])
+                reading[name] = dict(
+                    _pair(spelling, text, str.rpartition) for text in reading[name]
+                )
+        if "columns" in reading:
+            # Each table takes the last of a role's names that it has.
+            pairs = [_pair("--column", text, str.partition) for text in reading["columns"][::-1]]
+            reading["columns"] = {
+                role: [name for own, name in pairs if own == role] for role, _ in pairs
+            }
         command(**arguments, reading=reading)
 
-    # Typer must hand over text, since a Path drops one of a URL's slashes.
-    return with_flags_for(run, "reading", _FLAGS, data=Annotated[str, _DATA])
+    return with_flags_for(run, "reading", _FLAGS)
 
 
 def with_flags_for(
-    command: Callable[..., None], name: str, flags: list[inspect.Parameter], **annotations: Any
+    command: Callable[..., None], name: str, flags: list[inspect.Parameter]
 ) -> Callable[..., None]:
-    """Show Typer the flags in place of one parameter, and other annotations for some."""
-    own = [
-        each.replace(annotation=annotations.get(each.name, each.annotation))
-        for each in inspect.signature(command).parameters.values()
-        if each.name != name
-    ]
+    """Show Typer the flags in place of the command's parameter `name`."""
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != name]
     command.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
     command.__annotations__ = {each.name: each.annotation for each in [*own, *flags]}
     return command
 
 
-def _pair(flag: str, text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
+def _pair(
+    flag: str, text: str, split: Callable[[str, str], tuple[str, str, str]]
+) -> tuple[str, str]:
+    key, equals, value = split(text, "=")
     if not (key and equals and value):
         raise SettingsError(f"{flag} takes two parts joined by =, and got {text!r}.")
     return key.strip(), value.strip()

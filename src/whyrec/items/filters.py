@@ -1,10 +1,11 @@
 """Filters on facts: OR within one relation, AND across relations, and ranges of numbers."""
 
 import math
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,48 @@ from whyrec.storage.bundle import Bundle
 
 RELATIONS_NAMED = 20
 RESULTS_KEPT = 64
+_TRUTH_WORDS = {
+    **dict.fromkeys(["yes", "true", "1", "y", "t"], "yes"),
+    **dict.fromkeys(["no", "false", "0", "n", "f"], "no"),
+}
+
+
+def caseless(text: str) -> str:
+    """The form in which relations and values are compared: `Drama` and `DRAMA` have the same."""
+    return unicodedata.normalize("NFC", text).casefold().strip()
+
+
+def truth_word(text: str) -> str | None:
+    """`yes` or `no` for any way to write them, such as `TRUE` or `0`, and otherwise None."""
+    return _TRUTH_WORDS.get(caseless(text))
+
+
+def spellings(relation: str, value: str) -> list[str]:
+    """The caseless tails that are this value of this relation.
+
+    A column's codes and answers carry their relation, as in `brand_id 5` and `organic yes`.
+    """
+    relation, value = caseless(relation), caseless(value)
+    found = [value, f"{relation} {value}"]
+    if word := _TRUTH_WORDS.get(value.removeprefix(f"{relation} ")):
+        found.append(f"{relation} {word}")
+        if value not in "yntf":  # Alone, a letter is more often a grade or a size.
+            found += ("yes", "true", "1") if word == "yes" else ("no", "false", "0")
+    return list(dict.fromkeys(found))
+
+
+def entity_of(bundle: Bundle, relation: str, tail: str) -> int | None:
+    """The index of the trained entity that a live fact's tail names in any spelling, or None."""
+    if (exact := bundle.entities.index(tail)) is not None and truth_word(tail) is None:
+        return exact
+    entities = _caseless_entities(bundle)
+    names = sorted(spellings(relation, tail), key=lambda name: " " not in name)
+    return next((entities[name] for name in names if name in entities), None)
+
+
+@lru_cache(maxsize=2)
+def _caseless_entities(bundle: Bundle) -> dict[str, int]:
+    return {caseless(name): n for n, name in reversed(list(enumerate(bundle.entities.ids)))}
 
 
 @dataclass(frozen=True)
@@ -37,9 +80,8 @@ class Condition(NamedTuple):
     high: float
 
     @property
-    def names(self) -> tuple[str, str]:
-        """A yes-or-no column's entities carry their relation, as in `organic yes`."""
-        return self.value, f"{self.relation} {self.value}"
+    def names(self) -> list[str]:
+        return spellings(self.relation, self.value)
 
     def covers(self, numbers: Floats) -> Flags:
         return (self.low <= numbers) & (numbers <= self.high)
@@ -66,6 +108,7 @@ class TrainedFacts:
         self.bundle = bundle
         self._pairs: dict[str, tuple[Ints, Ints]] = {}
         self._numbers: dict[str, tuple[Ints, Floats]] = {}
+        self._tails: dict[str, dict[str, list[int]]] = {}
 
     @cached_property
     def exact_numbers(self) -> dict[str, Floats]:
@@ -75,10 +118,10 @@ class TrainedFacts:
         return dict(zip(names, self.bundle.part("numbers", Numbers).values, strict=True))
 
     def matching(self, condition: Condition) -> Ints:
-        bundle = self.bundle
-        entities = map(bundle.entities.index, condition.names)
-        nodes = [len(bundle.items) + entity for entity in entities if entity is not None]
-        if (item := bundle.items.index(condition.value)) is not None:
+        """The trained items that meet the condition. An item can be listed more than once."""
+        by_name = self._tails_of(condition.relation)
+        nodes = [node for name in condition.names for node in by_name.get(name, ())]
+        if (item := self.bundle.items.index(condition.value)) is not None:
             nodes.append(item)
         items, tails = self._pairs_of(condition.relation)
         named = items[np.isin(tails, nodes, kind="sort")]
@@ -86,6 +129,16 @@ class TrainedFacts:
             return named
         items, numbers = self._numbers_of(condition.relation)
         return np.concatenate([named, items[condition.covers(numbers)]])
+
+    def _tails_of(self, relation: str) -> dict[str, list[int]]:
+        """The relation's entities by caseless name. Older bundles have several to a name."""
+        if relation not in self._tails:
+            tails, n_items = self._pairs_of(relation)[1], len(self.bundle.items)
+            by_name = defaultdict(list)
+            for node in np.unique(tails[tails >= n_items]).tolist():
+                by_name[caseless(self.bundle.entities[node - n_items])].append(node)
+            self._tails[relation] = dict(by_name)
+        return self._tails[relation]
 
     def _pairs_of(self, relation: str) -> tuple[Ints, Ints]:
         """Items and their tails. A fact that links an entity to an item counts both ways."""
@@ -138,9 +191,12 @@ class FactFilter:
     def _evaluate(self, filters: tuple[str, ...]) -> Flags:
         by_relation: dict[str, Flags] = defaultdict(lambda: np.zeros(self._n_items, bool))
         for condition in map(self.parse, filters):
-            trained = self._trained.matching(condition)
-            by_relation[condition.relation][trained[~self._is_edited[trained]]] = True
-            by_relation[condition.relation][self._live_matching(condition)] = True
+            flags = by_relation[caseless(condition.relation)]
+            for relation in self._relations[caseless(condition.relation)]:
+                own = condition._replace(relation=relation)
+                trained = self._trained.matching(own)
+                flags[trained[~self._is_edited[trained]]] = True
+                flags[self._live_matching(own)] = True
         passing: Flags = np.all(list(by_relation.values()), axis=0)
         return passing
 
@@ -149,7 +205,7 @@ class FactFilter:
         relation, rest = text, ""
         while ":" in relation:
             relation, rest = relation.rpartition(":")[0], text[relation.rindex(":") + 1 :]
-            if relation in self._relations and rest:
+            if caseless(relation) in self._relations and rest:
                 low, high = _bounds(rest)
                 if low > high:
                     raise RequestError(f"The range in the filter {text!r} ends before it starts.")
@@ -158,13 +214,19 @@ class FactFilter:
             raise RequestError(
                 f"The filter {text!r} must look like relation:value or relation:low..high."
             )
-        known = ", ".join(map(repr, sorted(self._relations)[:RELATIONS_NAMED])) or "none"
+        names = sorted(each[0] for each in self._relations.values())
+        known = ", ".join(map(repr, names[:RELATIONS_NAMED])) or "none"
         more = ", and more" if len(self._relations) > RELATIONS_NAMED else ""
         raise RequestError(f"No fact has the relation {relation!r}. Relations: {known}{more}.")
 
     @cached_property
-    def _relations(self) -> set[str]:
-        return {*self._trained.bundle.relations.ids, *self._trained.exact_numbers, *self._live}
+    def _relations(self) -> dict[str, list[str]]:
+        """Each relation's spellings, by its caseless name."""
+        names = {*self._trained.bundle.relations.ids, *self._trained.exact_numbers, *self._live}
+        by_name: dict[str, list[str]] = {}
+        for name in sorted(names):
+            by_name.setdefault(caseless(name), []).append(name)
+        return by_name
 
     @cached_property
     def _is_edited(self) -> Flags:
@@ -174,16 +236,16 @@ class FactFilter:
 
     @cached_property
     def _live(self) -> dict[str, dict[str, list[int]]]:
-        """The edited items, by relation and then by tail."""
+        """The edited items, by relation and then by caseless tail."""
         live: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
         for item, facts in self._live_facts.items():
             for relation, tail in facts:
-                live[relation][tail].append(item)
+                live[relation][caseless(tail)].append(item)
         return live
 
     def _live_matching(self, condition: Condition) -> list[int]:
         by_tail = self._live.get(condition.relation, {})
-        tails = list(condition.names)
+        tails = condition.names
         if not math.isnan(condition.low):
             if condition.relation not in self._live_numbers:
                 self._live_numbers[condition.relation] = np.array(list(map(_number, by_tail)))

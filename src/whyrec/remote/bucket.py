@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from whyrec.errors import DataError, SettingsError, WhyrecError
 
@@ -13,25 +14,40 @@ class TransferError(WhyrecError):
     """The object store did not answer, or refused."""
 
 
+def without_secrets(url: str) -> str:
+    """The URL without its user, password and query, so that it can be shown and stored."""
+    scheme, _, rest = url.partition("://")
+    if scheme in ("s3", "gs", "file") and ":" not in rest.partition("/")[0]:
+        return url  # Here `@` and `?` are parts of a file's name or of a pattern.
+    rest = re.sub(r"(?s)\?\w+=.*", "", rest) if re.match(r"[^@]*\?password=", rest) else rest
+    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
+
+
+def open_file_system(url: str) -> tuple[Any, str]:
+    """The fsspec file system that a URL names, and the URL's path within it."""
+    shown = without_secrets(url).rstrip("/")
+    try:
+        import fsspec
+
+        files, root = fsspec.url_to_fs(url, use_listings_cache=False)
+    except ImportError as error:
+        fix = "In the whyrec checkout, run: pip install '.[s3]'"
+        raise SettingsError(
+            f"{shown} needs the s3 extra. {fix}"
+            if url.startswith("s3") or error.name == "fsspec"
+            else f"{shown} cannot be opened: {error}"
+        ) from None
+    except Exception as error:
+        raise SettingsError(f"{shown} cannot be opened: {error}") from None
+    return files, root
+
+
 class Bucket:
     """Methods take a path under `local`, and act on the object at the same place under the URL."""
 
     def __init__(self, url: str, scratch: Path) -> None:
-        self.url = re.sub(r"(?<=://)[^/]*@", "", url).rstrip("/")
-        """Without a password, for messages."""
-        try:
-            import fsspec
-
-            self._files, root = fsspec.url_to_fs(url, use_listings_cache=False)
-        except ImportError as error:
-            fix = "In the whyrec checkout, run: pip install '.[s3]'"
-            raise SettingsError(
-                f"{self.url} needs the s3 extra. {fix}"
-                if url.startswith("s3") or error.name == "fsspec"
-                else f"{self.url} cannot be opened: {error}"
-            ) from None
-        except Exception as error:
-            raise SettingsError(f"{self.url} cannot be opened: {error}") from None
+        self.url = without_secrets(url).rstrip("/")
+        self._files, root = open_file_system(url)
         self._root = root.rstrip("/")
         # Readers and writers tell a file's format by its name.
         self.local = scratch / (PurePosixPath(self._root).name.lstrip(".") or "root")
