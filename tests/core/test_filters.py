@@ -4,7 +4,7 @@ import pytest
 from tests.support.bundles import make_artifacts
 from whyrec.errors import RequestError
 from whyrec.items.catalogue import Catalogue, ItemEdit
-from whyrec.items.filters import Numbers
+from whyrec.items.filters import Numbers, entity_of
 from whyrec.storage.bundle import Bundle, write_part, write_texts
 from whyrec.storage.manifest import write_manifest
 
@@ -52,6 +52,10 @@ def passing(catalogue, *filters):
         (["price:-1..4.9"], "a"),
         (["price:nan"], ""),
         (["organic:yes"], "d"),
+        (["organic:TRUE"], "d"),
+        (["organic:1", "Organic:false"], "d"),
+        (["organic:no"], ""),
+        (["GENRE:comedy", "genre:horror"], "ac"),
         (["dc:source:http://example.org/d"], "d"),
     ],
 )
@@ -85,3 +89,15 @@ def test_live_facts_replace_the_trained_ones(catalogue):
 def test_bad_filter_names_the_cause(catalogue, text, message):
     with pytest.raises(RequestError, match=message):
         passing(catalogue, text)
+
+
+def test_values_match_in_any_case_in_older_bundles_and_in_edits(tmp_path):
+    facts = [("a", "genre", "Drama"), ("b", "genre", "DRAMA"), ("a", "vegan", "vegan yes")]
+    bundle = make_artifacts(tmp_path, "abcd", [("u", "a", "like")], facts)
+    edit = ItemEdit(facts=[("Genre", "drama"), ("vegan", "True")])
+    catalogue = Catalogue(bundle).edited({"c": edit})
+    assert passing(catalogue, "genre:dRaMa") == "abc"
+    assert passing(catalogue, "vegan:yes") == passing(catalogue, "vegan:true") == "ac"
+    assert bundle.entities[entity_of(bundle, "vegan", "True")] == "vegan yes"
+    assert entity_of(bundle, "genre", "drama") is not None
+    assert entity_of(bundle, "genre", "war") is None

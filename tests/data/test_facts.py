@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.datasets import facts, load, skipped
 from whyrec.errors import DataError
+from whyrec.training.data.live_rows import ItemEdit, LiveRows
 
 RATINGS = "user,item\nu,0\nu,1\n"
 
@@ -163,3 +164,33 @@ def test_two_columns_that_hold_the_ids_need_a_flag(tmp_path):
     with pytest.raises(DataError, match="--column item_key=id or --column item_key=sku"):
         load(tmp_path, files)
     assert load(tmp_path, files, columns={"item_key": "sku"}).inventory.titles == ["Mug", "Book"]
+
+
+def test_a_description_is_text_unless_it_is_the_only_title(tmp_path):
+    items = "item,name,description\n0,Mug,Holds  tea\n1,Cap,\n"
+    inventory = load(tmp_path, {"ratings.csv": RATINGS, "items.csv": items}).inventory
+    assert (inventory.descriptions, inventory.relation_names) == (["Holds tea", None], [])
+    inventory = with_column(tmp_path, "description", ["Mug", "Cap"]).inventory
+    assert (inventory.titles, inventory.descriptions) == (["Mug", "Cap"], None)
+
+
+def test_values_that_differ_only_in_case_are_one_entity_unless_they_are_codes(tmp_path):
+    cells = ["Drama", "DRAMA", "drama", "Straße", "STRASSE", "m.0aB12", "m.0Ab12"]
+    dataset = with_column(tmp_path, "genre", cells * 2)
+    assert dataset.inventory.entity_ids == ["Drama", "Straße", "m.0Ab12", "m.0aB12"]
+
+
+def test_an_edit_in_another_case_joins_the_files_facts(tmp_path):
+    files = {
+        "ratings.csv": RATINGS,
+        "items.csv": "item,genre,vegan\n0,Drama,yes\n1,Drama,no\n2,War,no\n",
+    }
+    edits = {"2": ItemEdit(facts=[("Genre", "drama"), ("vegan", "TRUE")])}
+    dataset = load(tmp_path, files, LiveRows(edits=edits))
+    assert tails(dataset, "2") == tails(dataset, "0") == ["Drama", "vegan yes"]
+    assert dataset.inventory.relation_names == ["genre", "vegan"]
+
+
+def test_a_date_saved_as_a_serial_day_or_unix_time_gives_its_year(tmp_path):
+    for cells in ([42020, 42930], [1421366400, 1499990400]):
+        assert tails(with_column(tmp_path, "release_date", cells)) == ["release_year 2015"]

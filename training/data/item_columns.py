@@ -150,7 +150,7 @@ def _reason_to_leave_out(facts: pl.DataFrame, n_items: int) -> str | None:
     relation, numbers = facts["relation"][0], facts["number"].drop_nulls()
     if not relation:
         return "it has no name"
-    sharing = facts.group_by("tail", "number").len()["len"]
+    sharing = facts.group_by(pl.col("tail").str.to_lowercase(), "number").len()["len"]
     if (sharing == n_items).all():
         return "the same for all items"
     if len(numbers):

@@ -19,13 +19,15 @@ from whyrec.training.data.text import LINE
 from whyrec.training.data.values import read_ids, read_truths
 
 MAX_PROPERTIES = 200
-_DETAILS = pl.Schema({"item": pl.String, "title": pl.String, "hidden": pl.Boolean})
+_DETAILS = pl.Schema(
+    {"item": pl.String, "title": pl.String, "hidden": pl.Boolean, "description": pl.String}
+)
 
 
 @dataclass(frozen=True)
 class ItemDetails:
     details: pl.DataFrame
-    """`item`, `title` and `hidden`. Of an item's rows, the first that has a value counts."""
+    """With the columns of _DETAILS. Of an item's rows, the first that has a value counts."""
     facts: pl.DataFrame
 
     def before(self, other: Self) -> Self:
@@ -72,6 +74,7 @@ def read_items(
         item=items,
         title=plain_text(pl.lit(table["title"])) if "title" in table else None,
         hidden=_hidden(table) if "hidden" in table else None,
+        description=plain_text(pl.lit(table["description"])) if "description" in table else None,
     )
     facts = facts_of_columns(table, items, table.other_columns(options), options)
     return table, ItemDetails(details.cast(_DETAILS), facts)
@@ -172,9 +175,7 @@ def items_in_events(events: Events, options: ReadOptions, *, with_facts: bool) -
     if "title" in table:
         titles = pl.DataFrame({"item": table["item"], "title": table["title"]}).drop_nulls()
         counted = titles.group_by("item", "title").len()
-        details = counted.sort(["len", "title"], descending=[True, False]).select(
-            "item", plain_text(pl.col("title")), hidden=pl.lit(None, pl.Boolean)
-        )
+        details = titled_items(counted.sort(["len", "title"], descending=[True, False])).details
     others = table.other_columns(options)
     if with_facts and table.has_header and (candidates := _about_items(table, others)):
         n_values = table.frame.group_by(item).agg(
@@ -209,13 +210,15 @@ def _about_items(table: Table, others: list[int]) -> list[int]:
 
 def titled_items(titles: pl.DataFrame) -> ItemDetails:
     """Details from a frame of `item` and `title`."""
-    details = titles.select("item", plain_text(pl.col("title")), hidden=pl.lit(None, pl.Boolean))
+    details = titles.select(
+        "item", plain_text(pl.col("title")), hidden=None, description=None
+    ).cast(_DETAILS)
     return ItemDetails(details, pl.DataFrame(schema=FACT_SCHEMA))
 
 
 def edited_items(edits: Mapping[str, ItemEdit]) -> ItemDetails:
     """The titles, hidden marks and facts that the service's item edits give."""
-    details = [(item, edit.title, edit.hidden) for item, edit in edits.items()]
+    details = [(item, edit.title, edit.hidden, None) for item, edit in edits.items()]
     facts = [(item, *fact, None) for item, edit in edits.items() for fact in edit.facts or ()]
     return ItemDetails(
         pl.DataFrame(details, _DETAILS, orient="row"),

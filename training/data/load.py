@@ -138,7 +138,7 @@ def _inventory(
     if facts.n_repeated:
         summary.notes.append(f"{facts.n_repeated:,} facts were given twice, and count once.")
     details = edits.before(details)
-    titles = details.column("title", item_ids)
+    titles, descriptions = (details.column(name, item_ids) for name in ("title", "description"))
     years = titles.str.extract(r"\(((?:18|19|20)[0-9]{2})\)$").cast(pl.Float64)
     if years.count() > 0.8 * len(titles) and "year" not in (*facts.numbers, *facts.relation_names):
         facts.numbers["year"] = years.to_numpy()
@@ -152,6 +152,7 @@ def _inventory(
         facts.relation_names,
         facts.graph,
         facts.numbers,
+        descriptions=descriptions.to_list() if descriptions.count() else None,
     )
 
 

@@ -48,7 +48,7 @@ INTERACTIONS = Layout(
     ),
     4,
 )
-ITEMS = Layout(("item_key",), ("item_key", "title", "hidden"), 3)
+ITEMS = Layout(("item_key",), ("item_key", "title", "hidden", "description"), 3)
 FACTS = Layout(
     ("head", "relation", "tail"), ("head", "relation", "tail", "head_type", "tail_type"), 3
 )
