@@ -91,7 +91,7 @@ def run_training(job: Job, settings: Settings) -> Manifest | None:
 
 def _fit(job: Job, artifacts: Path, settings: Settings, group: ProcessGroup) -> _Fit:
     def read(until: Position | None) -> tuple[Dataset, Position]:
-        live_rows, position = read_live(artifacts)
+        live_rows, position = read_live(artifacts, resume=until)
         dataset = load_dataset(job.data, job.reading, live_rows)
         artifacts.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=artifacts).close()  # A read-only folder fails now, not at the end.
@@ -117,7 +117,7 @@ def _stage(job: Job, artifacts: Path, fit: _Fit, staging: ExitStack) -> tuple[Pa
     evaluated, served = fit.evaluated, fit.served
     calibration = calibrate(evaluated, job.reading.negatives == "sampled")
     assessment = assess(evaluated, fit.split, fit.notes, calibration)
-    settings = evaluated.settings
+    settings, files = evaluated.settings, fit.dataset.summary.files
     manifest = Manifest(
         version=versions.new_version(),
         created=datetime.now(UTC),
@@ -130,11 +130,7 @@ def _stage(job: Job, artifacts: Path, fit: _Fit, staging: ExitStack) -> tuple[Pa
         counts=_counts(served.task) | file_counts(fit.dataset),
         metrics=assessment.headline,
         notes=fit.notes,
-        event_names=dict(
-            ChainMap(
-                job.reading.event_names, *(file.event_names for file in fit.dataset.summary.files)
-            )
-        ),
+        event_names=dict(ChainMap(job.reading.event_names, *(file.event_names for file in files))),
         live=fit.live_position,
         promotion=check_promotion(
             artifacts, fit.dataset, fit.split.valid, assessment.headline, force=job.force

@@ -75,8 +75,9 @@ def read_resumably(
 ) -> tuple[Dataset, Position]:
     """Read a run's data so that the checkpoints of an interrupted run still apply, if they can.
 
-    `read` loads the files and the event log up to a position, or all of it for None. It returns
-    the data and the position that it reached. `description` holds the run's settings.
+    `read` loads the files and the event log up to a position, or all of it if that is None or can
+    no longer be read. It returns the data and the position that it reached.
+    `description` holds the run's settings.
 
     New feedback would change the data, so a retry reads only as far as the interrupted run did.
     If the data differs even so, as it does once a user is deleted, the checkpoints are removed.
@@ -86,13 +87,14 @@ def read_resumably(
         tables = [table for table in (dataset.rows, dataset.valid) if table is not None]
         return _digest(description, dataset.inventory, tables)
 
-    if (interrupted := _interrupted_run(artifacts)) is not None:
-        dataset, position = read(interrupted["position"])
+    interrupted = _interrupted_run(artifacts)
+    dataset, position = read(interrupted.get("position"))
+    if position == interrupted.get("position"):
         if inputs(dataset) == interrupted["inputs"]:
-            say("Resuming an interrupted run. The feedback since it began is left for the next.")
+            say("Resuming an interrupted run. Feedback sent since it began is left for the next.")
             return dataset, position
         del dataset
-    dataset, position = read(None)
+        dataset, position = read(None)
     run = {"inputs": inputs(dataset), "position": position, "began": time.time()}
     if run["inputs"] != _recorded_run(artifacts).get("inputs"):
         clear_checkpoints(artifacts)
@@ -111,11 +113,11 @@ def _recorded_run(artifacts: Path) -> dict[str, Any]:
     return {}
 
 
-def _interrupted_run(artifacts: Path) -> dict[str, Any] | None:
-    """The record of a recent run that left a checkpoint."""
+def _interrupted_run(artifacts: Path) -> dict[str, Any]:
+    """The record of a recent run that left a checkpoint. Empty if there is none."""
     run = _recorded_run(artifacts)
     is_recent = time.time() - run.get("began", 0) < RESUME_SECONDS
-    return run if is_recent and any((artifacts / FOLDER).glob("*.pt")) else None
+    return run if is_recent and any((artifacts / FOLDER).glob("*.pt")) else {}
 
 
 def _digest(description: str, inventory: Inventory, tables: Iterable[Interactions]) -> str:
