@@ -8,6 +8,7 @@ neither hides a broken file nor, when it is junk that gets deleted, blocks the n
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,8 @@ import numpy as np
 from whyrec.arrays import Flags, Floats, Ints
 from whyrec.errors import BundleError
 from whyrec.feedback import Kind
+from whyrec.live.archive import Archive
+from whyrec.live.records import Event
 from whyrec.storage import versions
 from whyrec.storage.bundle import Bundle
 from whyrec.storage.manifest import verify_files
@@ -80,7 +83,9 @@ def check_promotion(
     if versions.pointed_at(artifacts) is None:
         return versions.Promotion()
     serving = _serving_bundle(artifacts)
-    objections = compare_data(serving, dataset).objections() if serving else []
+    with closing(Archive(artifacts)) as archive:
+        posted, _ = archive.all_events()
+    objections = compare_data(serving, dataset, posted).objections() if serving else []
     if valid is not None:
         n_users = len(np.unique(valid.targets.users[valid.targets.is_like]))
         before = serving.manifest.metrics if serving else {}
@@ -92,20 +97,28 @@ def check_promotion(
 
 def file_counts(dataset: Dataset) -> dict[str, int]:
     """Count the rows, users and items of the files alone, as entries for a manifest's `counts`."""
-    rows, _ = _by_origin(dataset)
+    rows = _file_rows(dataset)
     return {f"file_{name}": n for name, n in _counts(rows.users, rows.items).items()}
 
 
-def compare_data(serving: Bundle, dataset: Dataset) -> DataChange:
-    """Measure how a dataset's file rows differ from the histories in the serving bundle."""
-    rows, live_rows = _by_origin(dataset)
+def compare_data(serving: Bundle, dataset: Dataset, posted: Sequence[Event] = ()) -> DataChange:
+    """Measure how a dataset's file rows differ from the histories in the serving bundle.
+
+    `posted` is the feedback that was sent to the service, which the files need not hold.
+    """
+    rows = _file_rows(dataset)
     user_ids, item_ids = dataset.inventory.user_ids, dataset.inventory.item_ids
     old = serving.histories
     owners = np.repeat(np.arange(len(old), dtype=np.int32), np.diff(old.offsets))
     new_users = _positions(serving.users.ids, user_ids)
     pairs = pair_codes(new_users[owners], _positions(serving.items.ids, item_ids)[old.items])
-    # A bundle does not say where its rows came from, but the event log still holds the live ones.
-    from_files = ~among(pairs, live_rows.pairs)
+    posted_pairs = pair_codes(
+        _positions([event.user for event in posted], serving.users.ids),
+        _positions([event.item for event in posted], serving.items.ids),
+    )
+    was_posted = among(pair_codes(owners, old.items), np.sort(posted_pairs))
+    from_files = ~was_posted | among(pairs, rows.pairs)
+    # Releases up to 0.2.0 did not record the files' counts.
     estimates = _counts(owners[from_files], old.items[from_files])
     recorded = serving.manifest.counts
     # An export of a recent period leaves out older rows on purpose.
@@ -180,12 +193,8 @@ def _serving_bundle(artifacts: Path) -> Bundle | None:
     return None
 
 
-def _by_origin(dataset: Dataset) -> tuple[Interactions, Interactions]:
-    """The rows that a file holds, and those that only the event log does."""
-    rows, from_files = dataset.rows, getattr(dataset, "from_files", None)
-    if from_files is None:
-        return rows, rows[np.arange(0)]
-    return rows[from_files], rows[~from_files]
+def _file_rows(dataset: Dataset) -> Interactions:
+    return dataset.rows if dataset.from_files is None else dataset.rows[dataset.from_files]
 
 
 def _counts(users: Ints, items: Ints) -> dict[str, int]:

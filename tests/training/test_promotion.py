@@ -1,20 +1,23 @@
 """The promotion check: on the data, on quality, and in whole runs."""
 
 import random
-from dataclasses import replace
+import tarfile
+from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pytest
 
 from tests.support import quick
 from tests.support.bundles import make_artifacts
 from whyrec.errors import PromotionError
+from whyrec.feedback import Kind
+from whyrec.live.records import Event
 from whyrec.storage import versions
 from whyrec.training import pipeline
+from whyrec.training.data.live_rows import LiveRows
 from whyrec.training.data.load import load_dataset
 from whyrec.training.data.options import ReadOptions
-from whyrec.training.promotion import check_promotion, quality_objections
+from whyrec.training.promotion import check_promotion, compare_data, file_counts, quality_objections
 
 DAY, FIRST_DAY = 86_400, 1_700_000_000
 
@@ -41,12 +44,7 @@ def frame(rows):
 
 
 def dataset(files, live=()):
-    loaded = load_dataset(frame([*files, *live]), ReadOptions())
-    users, items = loaded.inventory.user_ids, loaded.inventory.item_ids
-    in_files = {row[:2] for row in files}
-    pairs = zip(loaded.rows.users, loaded.rows.items, strict=True)
-    from_files = np.array([(users[user], items[item]) in in_files for user, item in pairs])
-    return replace(loaded, from_files=from_files) if live else loaded
+    return load_dataset(frame(files), ReadOptions(), LiveRows([Event(*row) for row in live]))
 
 
 def serve(artifacts, rows, **fields):
@@ -54,9 +52,8 @@ def serve(artifacts, rows, **fields):
     return make_artifacts(artifacts, sorted({row[1] for row in rows}), rows, **fields)
 
 
-def objections(artifacts, files, live=()):
-    check = check_promotion(artifacts, dataset(files, live), None, {}, force=False)
-    return " ".join(check.objections)
+def objections(artifacts, files):
+    return " ".join(check_promotion(artifacts, dataset(files), None, {}, force=False).objections)
 
 
 GOOD = simulated()
@@ -95,6 +92,25 @@ def test_ordinary_new_data_passes(tmp_path, before, now):
     assert objections(tmp_path, simulated(*now)) == ""
 
 
+def live_objections(serving, files, live):
+    posted = [Event(*row) for row in live]
+    return " ".join(compare_data(serving, dataset(files, live), posted).objections())
+
+
+def test_live_feedback_does_not_hide_a_cut_file(tmp_path):
+    live = [(f"new {user}", *rest) for user, *rest in GOOD]
+    found = live_objections(serve(tmp_path, GOOD), GOOD[:180], live)
+    assert "rows in the files fell from 1,800 to 180." in found
+
+
+def test_live_feedback_in_the_serving_model_is_not_expected_in_the_files(tmp_path):
+    visitors = [(f"visitor {n}", "i1", "click", FIRST_DAY + DAY) for n in range(500)]
+    live = [*JUNK, *visitors]
+    assert live_objections(serve(tmp_path, [*GOOD, *live]), GOOD, live) == ""
+    recorded = serve(tmp_path, [*GOOD, *live], counts=file_counts(dataset(GOOD, live)))
+    assert live_objections(recorded, GOOD, visitors) == "", "The bot was deleted."
+
+
 def test_a_damaged_current_version_gives_way_to_the_one_before(tmp_path):
     earlier, current = serve(tmp_path, GOOD), serve(tmp_path, GOOD)
     (current.folder / "users.json").write_text("[]")
@@ -102,6 +118,21 @@ def test_a_damaged_current_version_gives_way_to_the_one_before(tmp_path):
     assert objections(tmp_path, GOOD) == ""
     (earlier.folder / "manifest.json").unlink()
     assert objections(tmp_path, GOOD[:180]) == ""
+
+
+def test_a_bundle_of_release_0_2_0_is_compared_like_any_other(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "released" / "0.2.0.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    bundle = versions.open_current(artifacts := tmp_path / "artifacts")
+    rows = [
+        (user, bundle.items[item], Kind(kind).name.lower(), None)
+        for index, user in enumerate(bundle.users.ids)
+        for history in [bundle.histories[index]]
+        for item, kind in zip(history.items, history.kinds, strict=True)
+    ]
+    assert objections(artifacts, rows) == ""
+    assert "histories changed" in objections(artifacts, shuffled(rows, 0))
+    assert "rows in the files fell" in objections(artifacts, rows[::10])
 
 
 def metrics(ours, popular):
@@ -127,7 +158,7 @@ def test_quality_is_compared_with_the_serving_model_and_the_popular_list(now, n_
     assert (message in " ".join(found)) if message else found == []
 
 
-@pytest.fixture(params=["folder"])
+@pytest.fixture(params=["folder", "URL"])
 def artifacts(request, tmp_path, monkeypatch):
     monkeypatch.setattr(pipeline, "add_indices", lambda folder: None)
     if request.param == "folder":
