@@ -11,7 +11,7 @@ from whyrec.errors import WhyrecError, needing_train_extra
 
 COMMANDS = (
     *("demo", "check", "train", "evaluate", "tune"),
-    *("serve", "recommend", "explain", "export", "versions", "store"),
+    *("serve", "recommend", "explain", "export", "versions"),
 )
 """Each is a module of `whyrec.commands`. The help lists them in this order."""
 

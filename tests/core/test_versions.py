@@ -88,6 +88,15 @@ def test_a_refused_version_that_was_then_served_counts_as_good(tmp_path):
     assert left(tmp_path) == {accepted, current}
 
 
+def test_prune_erases_whatever_it_may_keep_but_never_the_current_version(tmp_path):
+    older, tainted = train(tmp_path), train(tmp_path)
+    killed = versions.version_folder(tmp_path, f".{versions.new_version()}.partial")
+    killed.mkdir()
+    current = train(tmp_path)
+    versions.prune(tmp_path, 3, erase={tainted, current})
+    assert left(tmp_path) == {older, current}
+
+
 DAMAGE = {
     "a cut file": lambda folder: os.truncate(folder / "histories.items.npy", 9),
     "no manifest": lambda folder: (folder / "manifest.json").unlink(),

@@ -80,12 +80,17 @@ def prune(
     ] = 3,
     artifacts: Artifacts = None,
 ) -> None:
-    """Remove old versions, and what killed training runs left. Live data stays."""
+    """Remove old versions, any that hold a deleted user, and what killed runs left."""
+    from whyrec.live.erasure import versions_with_deleted_users
     from whyrec.storage import versions
 
     # Pruning verifies the current version, so from a URL it needs a copy of that whole version.
     with remote.for_managing(artifacts or context.obj) as folder:
         current = versions.pointed_at(folder)
     with remote.for_managing(artifacts or context.obj, current) as folder:
-        removed = versions.prune(folder, keep)
-    typer.echo("\n".join(f"Removed {name}" for name in removed) or "Nothing to remove.")
+        erase = versions_with_deleted_users(folder)
+        removed = versions.prune(folder, keep, erase)
+    lines = [
+        f"Removed {name}{', from before a user was deleted' * (name in erase)}" for name in removed
+    ]
+    typer.echo("\n".join(lines) or "Nothing to remove.")

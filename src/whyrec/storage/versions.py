@@ -7,7 +7,7 @@ import secrets
 import shlex
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -177,14 +177,14 @@ def use_command(artifacts: Path | str, version: str) -> str:
     return shlex.join(["whyrec", "versions", "use", version, "--artifacts", str(artifacts)])
 
 
-def prune(artifacts: Path, keep: int) -> list[str]:
+def prune(artifacts: Path, keep: int, erase: Collection[str] = ()) -> list[str]:
     """Remove old versions and what killed runs left behind, and return the removed names.
 
-    The current version stays, and so do `keep` others: the newest accepted ones first, then refused
-    ones. If the current version is damaged, services are still running on an earlier one, so this
-    raises a BundleError and removes no version.
+    The current version stays, and so do `keep` others: the newest accepted ones first, then
+    refused ones, and never one in `erase`. If the current version is damaged, services are still
+    running on an earlier one, so this raises a BundleError and removes no version.
     """
-    removed = _remove_stale_partials(artifacts)
+    removed = _remove_abandoned_partials(artifacts)
     others = [listed for listed in list_versions(artifacts) if not listed.is_current]
     if (current := pointed_at(artifacts)) is None:
         keep = max(keep, 1)
@@ -196,23 +196,32 @@ def prune(artifacts: Path, keep: int) -> list[str]:
                 f"No version was removed, because the current one cannot be served. {error}"
             ) from None
     # Folders with other names are the user's own.
-    others = [listed for listed in others if _VERSION_NAME.fullmatch(listed.version)]
-    others.sort(key=lambda listed: ("unreadable", "refused", "accepted").index(listed.status))
-    for listed in others[: max(len(others) - keep, 0)]:
-        if listed.version != pointed_at(artifacts):  # The pointer may have moved since the listing.
+    others = [listed for listed in reversed(others) if _VERSION_NAME.fullmatch(listed.version)]
+    others.sort(key=lambda listed: ("accepted", "refused", "unreadable").index(listed.status))
+    kept = [listed.version for listed in others if listed.version not in erase][:keep]
+    for listed in reversed(others):
+        # The pointer may have moved since the listing.
+        if listed.version not in (*kept, pointed_at(artifacts)):
             leaving = version_folder(artifacts, f".{listed.version}.partial")
             shutil.rmtree(version_folder(artifacts, listed.version).rename(leaving))
             removed.append(listed.version)
     return removed
 
 
-def _remove_stale_partials(artifacts: Path) -> list[str]:
-    now = time.time()
-    stale = [
-        folder
-        for folder in artifacts.glob("versions/.*.partial/")
-        if all(now - path.stat().st_mtime > STALE_SECONDS for path in [folder, *folder.iterdir()])
-    ]
+def _remove_abandoned_partials(artifacts: Path) -> list[str]:
+    """Remove the partial folders that are stale, or that a whole later run has overtaken.
+
+    The second kind may hold a user who has since been deleted, so it does not wait to be stale.
+    """
+    current = _readable_manifest(version_folder(artifacts, pointed_at(artifacts) or ""))
+
+    def is_abandoned(folder: Path) -> bool:
+        touched = max(path.stat().st_mtime for path in [folder, *folder.iterdir()])
+        if current and folder.name[1:16] <= current.version[:15]:
+            return touched < max(current.created.timestamp(), time.time() - STALE_SECONDS)
+        return touched < time.time() - STALE_SECONDS
+
+    stale = [folder for folder in artifacts.glob("versions/.*.partial/") if is_abandoned(folder)]
     for folder in stale:
         shutil.rmtree(folder)
     return [folder.name for folder in stale]
