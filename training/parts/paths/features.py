@@ -19,6 +19,9 @@ from whyrec.training.tensors.svd import top_singular
 RANK = 64
 HEAD_SIZE, TAIL_SIZE = 0, 1
 """The columns that hold the log degrees of a step's two ends."""
+LEAST_COMPARED = 5
+"""An entity needs this many other items before it matters whether they go together. With fewer,
+that says more about two items than about the entity, and a bit-part actor would pass for a star."""
 LEAST_EVIDENCE = 3
 """In standard errors: how much more than random items a relation's items must go together."""
 NO_POWER = 0.03
@@ -52,6 +55,7 @@ def step_features(steps: Steps, likes: Feedback) -> Features:
     agreement, n_compared = _agreement(steps, edges, vectors)
     n_pairs = edges.column_sums(n_compared)
     cohesion = edges.column_sums(agreement * n_compared) / (n_pairs + 1)
+    is_telling = is_to_item | (n_compared >= LEAST_COMPARED)
     columns = [
         edges.degrees.clamp_min(1).log()[heads],
         degrees.log()[tails],
@@ -60,9 +64,10 @@ def step_features(steps: Steps, likes: Feedback) -> Features:
         popularity[heads],
         popularity[tails],
         is_to_item.float(),
-        (agreement * 10).asinh(),
-        (cohesion * 10).asinh()[tails],
-        (cohesion * (n_pairs / 2).sqrt() / spread).asinh()[tails],  # how far from chance that is
+        (agreement * 10).asinh() * is_telling,
+        (cohesion * 10).asinh()[tails] * is_telling,
+        (cohesion * (n_pairs / 2).sqrt() / spread).asinh()[tails]
+        * is_telling,  # how far from chance that is
     ]
     sums, counts = (
         torch.from_numpy(np.bincount(steps.relations, values.numpy(), steps.n_relations))

@@ -41,8 +41,8 @@ class Steps(NamedTuple):
     relations: Ints
     attention: Floats
 
-    def take(self, positions: Ints) -> Self:
-        return self._make(column.take(positions, axis=0) for column in self)
+    def take(self, positions: Ints) -> "Steps":
+        return Steps._make(column.take(positions, axis=0) for column in self)
 
 
 class StepIndex(NamedTuple):
