@@ -8,16 +8,31 @@ const THICKEST = 9;
 export const relationWords = (relation) =>
   relation.split(/[./#]/).pop().replace(/(?<=[a-z])(?=[A-Z])|_/g, " ").toLowerCase();
 
+/** An entity's name, without the relation that a number's name starts with. */
+export const valueWords = (relation, id) => (id.startsWith(`${relation} `) ? id.slice(relation.length + 1) : id);
+
+const DONE = {
+  like: "liked",
+  interaction: "liked",
+  purchase: "bought",
+  cart: "added to cart",
+  click: "clicked",
+  view: "viewed",
+  watch: "watched",
+  play: "played",
+  skip: "skipped",
+};
+
 function describe(path, place) {
   const node = path.nodes[place];
   if (node.type === "user") return { label: "You" };
   if (place === path.nodes.length - 1) return { label: node.name, role: "target" };
-  if (node.type === "people") return { label: `${node.count} people`, caption: "liked both" };
+  if (node.type === "people") return { label: `${node.count} people`, caption: "chose both" };
   const [into, out] = path.edges.slice(place - 1).map((edge) => edge.relation);
-  if (place === 1) return { label: node.name, caption: into === "like" ? "liked" : into };
+  if (place === 1) return { label: node.name, caption: DONE[path.edges[0].event] ?? path.edges[0].event };
   const isLast = place === path.nodes.length - 2;
   const relations = isLast && into !== out ? [into, out] : [into];
-  const label = node.name ?? (node.id.startsWith(`${into} `) ? node.id.slice(into.length + 1) : node.id);
+  const label = node.name ?? valueWords(into, node.id);
   return { label, caption: relations.map(relationWords).join(" → ") };
 }
 

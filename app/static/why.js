@@ -1,15 +1,19 @@
-// The panel that explains one item: its reason, its paths, and the two ways that its score splits.
+// The panel that explains one item: its reason, its paths, and the ways that its score splits.
 
 import { FEEDBACK_WORDS, html, icon, titleOf, walkWithArrows } from "./dom.js";
-import { drawGraph } from "./graph.js";
+import { drawGraph, relationWords, valueWords } from "./graph.js";
 
-const MODEL_NAMES = {
+const PART_NAMES = {
   kgat: "KGAT",
   ripple: "Ripple attention",
   sigformer: "SIGformer",
+  spectrum: "Spectrum",
+  paths: "Paths through facts",
   neighbours: "Co-liked items",
   popularity: "Popularity",
+  base: "Base, the same for every item",
 };
+const MOST_FACTS = 8;
 
 const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(3)}`;
 
@@ -35,7 +39,19 @@ function contributions({ because, rest, shares }) {
   }));
   if (Math.abs(rest) > 1e-5) rows.push({ label: "The rest of the history", value: rest, plain: true });
   rows.push({ label: "Popularity", value: shares.popularity, plain: true });
+  if (shares.base) rows.push({ label: PART_NAMES.base, value: shares.base, plain: true });
   return bars("because", "Score by history item", rows);
+}
+
+function factsOf(facts) {
+  const rows = facts.slice(0, MOST_FACTS).map(({ relation, tail, name, contribution }) => ({
+    label: `${relationWords(relation)}: ${name ?? (tail === null ? "a hidden item" : valueWords(relation, tail))}`,
+    value: contribution,
+  }));
+  const others = facts.slice(MOST_FACTS);
+  const rest = others.reduce((sum, fact) => sum + fact.contribution, 0);
+  if (others.length) rows.push({ label: `${others.length} more`, value: rest, plain: true });
+  return bars("facts", "Paths by fact", rows);
 }
 
 function pathsOf(paths) {
@@ -43,6 +59,7 @@ function pathsOf(paths) {
   const rows = paths.map((path, index) => {
     const pick = () => select(index);
     const button = html("button", { onclick: pick, onfocus: pick, onpointermove: pick }, html("bdi", {}, path.text));
+    button.title = `This path adds ${path.contribution.toPrecision(2)} to the score.`;
     return html("li", {}, button);
   });
   function select(index) {
@@ -53,9 +70,8 @@ function pathsOf(paths) {
   select(0);
   const list = html("ol", { id: "paths", "aria-label": "Paths" }, rows);
   walkWithArrows(list);
-  const hasAttention = paths[0].edges[0].attention != null;
   const legend = [
-    hasAttention && "Thicker lines have more attention.",
+    "Thicker lines have more attention.",
     paths.some((path) => path.kind === "behaviour") && "Dashed lines go through other people.",
   ];
   const caption = html("figcaption", { class: "muted" }, legend.filter(Boolean).join(" "));
@@ -63,7 +79,12 @@ function pathsOf(paths) {
 }
 
 export function showWhy(panel, answer, hasHistory) {
-  const models = Object.entries(answer.shares).map(([name, value]) => ({ label: MODEL_NAMES[name] ?? name, value }));
+  const parts = Object.entries(answer.shares).map(([name, value]) => ({
+    label: PART_NAMES[name] ?? name[0].toUpperCase() + name.slice(1),
+    value,
+    plain: name === "base",
+  }));
+  const splits = [contributions(answer), bars("shares", "Score by part", parts), answer.facts.length > 0 && factsOf(answer.facts)];
   const content = html(
     "div",
     {},
@@ -77,7 +98,7 @@ export function showWhy(panel, answer, hasHistory) {
     !hasHistory && html("p", { class: "hint" }, "Like an item, or pick a user, and the paths behind each recommendation are drawn here."),
     hasHistory && answer.note && html("p", { id: "no-path", class: "muted" }, answer.note),
     answer.paths.length > 0 && pathsOf(answer.paths),
-    hasHistory && html("div", { class: "splits" }, contributions(answer), bars("shares", "Score by model", models)),
+    hasHistory && html("div", { class: "splits" }, splits),
   );
   panel.removeAttribute("aria-busy");
   panel.replaceChildren(content);

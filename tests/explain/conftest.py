@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.bundles import make_artifacts, plain_model
+from tests.support.bundles import plain_model
+from tests.support.graphs import artifacts_with_paths
 
 MARKUP = '<img src="x" onerror="document.title=1"><b>Bold</b> [red] \x1b[2J'
 TITLES = {
@@ -29,7 +30,7 @@ def make_films():
         facts += [(item, "<i>tag</i>", MARKUP) for item in ("alien", "a/b?#")]
         feedback = [(f"fan{n}", item, "like") for n in range(3) for item in ("alien", "runner")]
         feedback += [("ann/1", "alien", "like"), ("bo", "amelie", "like")]
-        return make_artifacts(
+        return artifacts_with_paths(
             folder, TITLES, feedback, facts, titles=TITLES, model=plain_model(keys)
         )
 

@@ -22,13 +22,14 @@ def explain(tmp_path, make_films):
 def test_paths_print_as_a_tree(explain):
     lines = [line.rstrip() for line in explain("ann/1", "runner").stdout.splitlines()]
 
-    assert lines[0] == "Blade Runner (1982) for user ann/1: score 1.000"
+    assert lines[0] == "Blade Runner (1982) for user ann/1: score 1.250"
     assert lines[5:8] == [
         "│   └── -like-> Alien (1979)  attention 1",
         "│       └── -directed_by-> Ridley Scott  attention 0.5",
         "│           └── <-directed_by- Blade Runner (1982)  attention 0.5",
     ]
-    assert "├── +1.000  Alien (1979) [like]" in lines
+    assert "├── +1.250  Alien (1979) [like]" in lines
+    assert "└── +0.250  directed_by: Ridley Scott" in lines
     assert any("<-like- 3 people" in line for line in lines)
 
 

@@ -75,7 +75,8 @@ def test_a_user_gets_a_list_and_a_graph_of_paths(page, server):
         "edges => edges.map(edge => +edge.getAttribute('stroke-width'))"
     )
     assert widths[0] > widths[1] == widths[2]  # Attention 1, 0.5 and 0.5.
-    expect(page.locator("#because tr").first).to_have_text("Alien (1979)+1.000")
+    expect(page.locator("#because tr").first).to_have_text("Alien (1979)+1.250")
+    expect(page.locator("#facts tr")).to_have_text(["directed by: Ridley Scott+0.250"])
 
     page.locator("#paths button").nth(1).hover()
     expect(page.locator(".node.people")).to_contain_class("lit")

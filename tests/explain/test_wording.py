@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.bundles import make_artifacts, plain_model
+from tests.support.bundles import plain_model
+from tests.support.graphs import artifacts_with_paths
 from whyrec.errors import SettingsError
 from whyrec.explain import Explainer, load_templates
 from whyrec.history import History
@@ -10,7 +11,7 @@ from whyrec.items.catalogue import Catalogue
 def reason(folder, relation, tail, templates=None, title="Alien"):
     facts = [("A", relation, tail), ("T", relation, tail)]
     model = plain_model([[1.0], [1.0]])
-    bundle = make_artifacts(
+    bundle = artifacts_with_paths(
         folder, "AT", [("u", "A", "like")], facts, titles={"A": title}, model=model
     )
     explainer = Explainer(Catalogue(bundle), templates=templates)
@@ -36,7 +37,15 @@ def reason(folder, relation, tail, templates=None, title="Alien"):
         ("year", "year 1979", "also from 1979."),
         ("weight_kg", "weight_kg 1..2", "also with weight kg from 1 to 2."),
         ("organic", "organic yes", "also marked organic."),
-        ("r0", "e17", "also linked to e17."),
+        ("r0", "Paris", "also linked to Paris."),
+        ("r0", "e17", "which has something in common with this one."),
+        ("manufacturer_id", "manufacturer_id 2", "from the same maker."),
+        ("manufacturer", "manufacturer 2..69", "with a similar manufacturer."),
+        ("shipment", "96", "with the same shipment."),
+        ("director", "http://www.wikidata.org/entity/Q56005", "by the same director."),
+        ("starring", "Derek Webster (Q3023779)", "also starring Derek Webster."),
+        ("year", "1979", "also from 1979."),
+        ("also_bought", "Soap", "which, like this one, is often bought with Soap."),
         ("illustratedBy", "Bo", "also illustrated by Bo."),
         ("based_on", "a novel", "also based on a novel."),
         ("belongs_to", "Kitchen", "which also belongs to Kitchen."),

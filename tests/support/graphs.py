@@ -1,12 +1,19 @@
 """Tiny graphs and tasks for testing the models."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
+from tests.support.bundles import flat, make_artifacts
+from whyrec.feedback import TYPE_CODES
+from whyrec.score.blend import TermWeights
 from whyrec.storage.graph import FactGraph
 from whyrec.training.dataset import Holdout, Interactions, Inventory
 from whyrec.training.fitting.choosing import filled
 from whyrec.training.learning.trainer import MODELS
+from whyrec.training.parts.paths.steps import Chains, Steps
+from whyrec.training.parts.paths.tables import path_arrays, uniform_attention
 from whyrec.training.recipes import resolve_settings
 from whyrec.training.tensors.facts import Facts
 from whyrec.training.tensors.task import Task
@@ -128,3 +135,52 @@ def fans_of_makers(*, n_users=2000, n_makers=60, noise_relations=(1, 2, 3), hops
         facts.append((items, relation, noise + (rng.permutation(items) + number * n_items) // 10))
     triples = np.vstack([np.column_stack(np.broadcast_arrays(*fact)) for fact in facts])
     return interactions(*np.divmod(pairs, n_items)), triples, noise
+
+
+def artifacts_with_paths(folder, items, feedback, facts=(), *, attend=None, weight=1.0, **options):
+    """As `make_artifacts`, with a path term. A fact's tail is an item if it is given as `[item]`.
+
+    `attend(relation, node)` gives the attention of each step to a node, which is named by its id.
+    Without it attention is uniform.
+    """
+    plain = [
+        (head, relation, tail[0] if isinstance(tail, list) else tail)
+        for head, relation, tail in facts
+    ]
+    bundle = make_artifacts(folder / "first", items, feedback, plain, **options)
+    names = [*bundle.items.ids, *bundle.entities.ids]
+
+    def node(name, is_item):
+        return bundle.items.index(name) if is_item else len(items) + bundle.entities.index(name)
+
+    triples = [
+        (
+            node(head, head in bundle.items.ids),
+            bundle.relations.index(relation),
+            node(tail, given != tail),
+        )
+        for (head, relation, tail), (*_, given) in zip(plain, facts, strict=True)
+    ]
+    graph = FactGraph.of(*np.array(triples, np.int32).reshape(-1, 3).T, len(names))
+    steps = Steps.of(graph, len(items))
+    attention = uniform_attention(steps)
+    if attend is not None:
+        relations = [*bundle.relations.ids, None]
+        for step, (relation, tail) in enumerate(
+            zip(steps.relations // 2, steps.tails, strict=True)
+        ):
+            attention[step] = attend(relations[relation], names[tail])
+    arrays = path_arrays(graph, steps, Chains.of(steps), attention, np.zeros(len(items)))
+    scorer = bundle.scorer
+    terms = {**scorer.blend.terms, "paths": TermWeights(weights=flat(weight), tried=0.5)}
+    blend = scorer.blend.model_copy(update={"terms": terms})
+    types = {
+        (bundle.users.index(user), bundle.items.index(item)): name
+        for user, item, name, *_ in feedback
+    }
+    histories = replace(
+        bundle.histories, types=np.uint8([TYPE_CODES[types[pair]] for pair in sorted(types)])
+    )
+    parts = {**scorer.arrays, "paths": arrays, "graph": graph, "histories": histories}
+    model = blend, scorer.vectors, parts
+    return make_artifacts(folder, items, feedback, plain, **options | {"model": model})

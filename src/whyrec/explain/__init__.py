@@ -1,4 +1,4 @@
-"""Why an item got its score: exact contributions, and paths from the items that contribute most."""
+"""Why an item got its score: exact contributions, the paths among them, and a sentence to show."""
 
 from whyrec.explain.answer import Explanation, Reason
 from whyrec.explain.explainer import Explainer, Question

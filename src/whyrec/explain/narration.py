@@ -1,122 +1,144 @@
-"""A chosen path, put into words and into the nodes and edges of an answer."""
+"""A chosen cause, put into a sentence and into the nodes and edges of an answer."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
 
 from whyrec.arrays import Floats
 from whyrec.explain.answer import Edge, Node, Reason
-from whyrec.explain.english import phrase, value_of
-from whyrec.explain.links import Hop, Key, Links
-from whyrec.explain.routes import is_shared
-from whyrec.explain.selection import Candidate, Start
+from whyrec.explain.cause import Cause
+from whyrec.explain.names import Hop, Names
 from whyrec.explain.templates import Templates
-from whyrec.feedback import Authority
+from whyrec.feedback import TYPE_NAMES, Kind
 from whyrec.history import History
-from whyrec.items.catalogue import Catalogue
 from whyrec.score.formula import TRIED
+from whyrec.storage.bundle import Bundle
 
-IMPLICIT = Authority.IMPLICIT.value
+USUAL_SHARE = 0.95
+_OPENINGS = {
+    "like": ("like",),
+    "interaction": ("like",),
+    "tried": ("tried",),
+    "purchase": ("did", "like"),
+    "skip": ("did", "tried"),
+    "cart": ("cart", "interest", "like"),
+}
+"""By event type, the template that opens a sentence, and then its more general ones."""
+_VIEWING = "did", "interest", "like"
+
+
+class Listener(NamedTuple):
+    """Who a sentence is for."""
+
+    user_id: str | None
+    history: History
+    attention: Floats
+    """Each entry's part of the user's total weight: the attention of its feedback edge."""
+    is_item: bool = False
+    """The history is one item, whose similar items are explained. There is no user."""
 
 
 class Narrator:
-    def __init__(self, catalogue: Catalogue, links: Links, templates: Templates) -> None:
-        self._catalogue, self._links = catalogue, links
-        self._relations, self._sentences = templates.relations, templates.sentences
+    def __init__(self, bundle: Bundle, names: Names, templates: Templates) -> None:
+        self._names, self._sentences, self._verbs = names, templates.sentences, templates.verbs
+        self._usual_event = _usual_event(bundle)
 
-    def paths(
-        self,
-        user_id: str | None,
-        history: History,
-        parts: Floats,
-        item: int,
-        chosen: list[Candidate],
-    ) -> list[Reason]:
-        """`parts` are the attention of each feedback edge."""
-        user: Node = {"type": "user", "id": user_id}
-        end = self._item_node(item)
-        return [self._path(user, history, parts, path, end) for path in chosen]
-
-    def without_path(self, history: History, start: Start | None, is_popular: bool) -> Reason:
-        """The best that is true: the item that contributes most, or else popularity."""
-        reason: Reason = {"text": "", "kind": "none", "weight": 0.0, "nodes": [], "edges": []}
-        if start is not None and start.pull > 0:
-            opening = self._opening(history, start.position, self._item_node(start.item))
-            text = self._sentences.similar.format(opening=opening)
-            return {**reason, "kind": "similar", "text": text}
-        if is_popular:
-            return {**reason, "kind": "popular", "text": self._sentences.popular.format()}
-        return {**reason, "text": self._sentences.none.format()}
+    def reason(self, listener: Listener, cause: Cause, item: int, strongest: float) -> Reason:
+        """A cause of `item`'s score in words. Its `weight` is its strength over `strongest`."""
+        text = self._sentence(listener, cause)
+        reason: Reason = {
+            "text": text[:-1] if text.endswith("..") and text[-3:] != "..." else text,
+            "kind": cause.kind,
+            "weight": cause.strength / strongest if strongest else 0.0,
+            "contribution": cause.contribution,
+            "nodes": [],
+            "edges": [],
+        }
+        if cause.is_path and cause.entry is not None:
+            reason["nodes"], reason["edges"] = self._path(listener, cause, cause.entry, item)
+        if cause.others:
+            others = listener.history.items.take(cause.others).tolist()
+            reason["others"] = [self._names.item(other)["id"] or "" for other in others]
+        return reason
 
     def _path(
-        self, user: Node, history: History, parts: Floats, path: Candidate, end: Node
-    ) -> Reason:
-        at, hops, start = path.start.position, path.hops, self._item_node(path.start.item)
-        is_tried = history.kinds.item(at) == TRIED
-        feedback: Edge = {"relation": "tried" if is_tried else "like"}
-        if self._links.has_attention:
-            feedback["attention"] = parts.item(at)
-        if hops:
-            between = [self._node(hop.tail) for hop in hops[:-1]]
-            edges = [feedback, *map(_edge, hops)]
-            text = self._sentences.fact.format(
-                opening=self._opening(history, at, start), steps=self._steps(hops, between)
-            )
+        self, listener: Listener, cause: Cause, entry: int, item: int
+    ) -> tuple[list[Node], list[Edge]]:
+        history = listener.history
+        nodes = [self._names.item(history.items.item(entry))]
+        if cause.hops:
+            nodes += [hop.node for hop in cause.hops]
+            edges = [*map(_edge, cause.hops)]
         else:
-            between = [{"type": "people", "count": path.n_people}]
-            edges = [feedback, {"relation": "like", "inverse": True}, {"relation": "like"}]
-            template = self._sentences.people_tried if is_tried else self._sentences.people
-            text = template.format(item=start["name"], count=path.n_people)
-        return {
-            "text": text[:-1] if text.endswith("..") and text[-3:] != "..." else text,
-            "kind": "fact" if hops else "behaviour",
-            "weight": path.weight,
-            "nodes": [user, start, *between, end],
-            "edges": edges,
+            nodes += [{"type": "people", "count": cause.n_people}, self._names.item(item)]
+            edges = [{"relation": "like", "inverse": True}, {"relation": "like"}]
+        if listener.is_item:
+            return nodes, edges
+        feedback: Edge = {
+            "relation": "tried" if history.kinds.item(entry) == TRIED else "like",
+            "event": TYPE_NAMES[history.types.item(entry)],
+            "attention": listener.attention.item(entry),
         }
+        return [{"type": "user", "id": listener.user_id}, *nodes], [feedback, *edges]
 
-    def _opening(self, history: History, at: int, start: Node) -> str:
-        if history.kinds.item(at) == TRIED:
-            template = self._sentences.tried
-        elif history.strengths.item(at) < 1 and history.authorities.item(at) == IMPLICIT:
-            template = self._sentences.interest
-        else:
-            template = self._sentences.like
-        return template.format(item=start["name"])
+    def _sentence(self, listener: Listener, cause: Cause) -> str:
+        history, entry = listener.history, cause.entry
+        if entry is None:
+            general = () if cause.kind == "popular" else ("none",)
+            return self._fill(cause.kind, *general, **cause.values)
+        title = self._names.item(history.items.item(entry))["name"]
+        if cause.kind == "unlike":
+            return self._fill("unlike", "none", item=title)
+        if cause.kind == "behaviour":
+            return self._about_people(title, cause.n_people, history.kinds.item(entry) == TRIED)
+        if cause.others:
+            title = self._fill("many", item=title, count=len(cause.others))
+        opening = self._opening(
+            listener, entry, self._fill("this") if cause.kind == "again" else title
+        )
+        if cause.words is not None:
+            return self._fill(
+                "fact_many" if cause.others else "fact", opening=opening, steps=cause.words.text
+            )
+        if listener.is_item and cause.kind == "similar":
+            return self._fill("alike_only", opening=opening)
+        return self._fill(cause.kind, "similar", opening=opening, item=title, **cause.values)
 
-    def _steps(self, hops: list[Hop], between: list[Node]) -> str:
-        if len(hops) == 2 and is_shared(*hops):
-            return self._phrase(hops[0].relation, "shared", _name(between[0]))
-        phrases = []
-        for place, name in enumerate([*map(_name, between), self._sentences.this.format()]):
-            hop = hops[place]
-            form = "inverse" if hop.inverse else "forward"
-            is_alike = place > 0 and is_shared(hops[place - 1], hop)
-            phrases.append(self._phrase(hop.relation, form, name, is_alike))
-        return self._sentences.separator.format().join(phrases)
+    def _opening(self, listener: Listener, entry: int, title: str) -> str:
+        if listener.is_item:
+            return self._fill("alike", item=title)
+        event = TYPE_NAMES[listener.history.types.item(entry)]
+        verb = getattr(self._verbs, event, self._verbs.mixed)
+        return self._fill(*_OPENINGS.get(event, _VIEWING), item=title, verb=verb)
 
-    def _phrase(self, relation: str, form: str, name: str, is_alike: bool = False) -> str:
-        own: str | None = getattr(self._relations.get(relation), form, None)
-        if own is None:
-            return phrase(relation, "alike" if is_alike else form, name)
-        if (value := value_of(relation, name)) is not None:
-            name = value.replace("..", self._sentences.range.format())
-        return own.format(name=name)
+    def _about_people(self, title: str, count: int, is_tried: bool) -> str:
+        if is_tried or self._usual_event == "like":
+            return self._fill("people_tried" if is_tried else "people", item=title, count=count)
+        verb = getattr(self._verbs, self._usual_event, self._verbs.mixed)
+        return self._fill("people_did", "people", item=title, count=count, verb=verb)
 
-    def _node(self, node: Key) -> Node:
-        if (item := self._links.item(node)) is not None:
-            return self._item_node(item)
-        return {"type": "entity", "id": self._links.entity_name(node)}
-
-    def _item_node(self, item: int) -> Node:
-        item_id = self._catalogue.item_id(item)
-        return {"type": "item", "id": item_id, "name": self._catalogue.title(item) or item_id}
+    def _fill(self, *keys: str, **values: object) -> str:
+        template: str = getattr(self._sentences, self._sentences.key(*keys))
+        return template.format(**values)
 
 
-def _name(node: Node) -> str:
-    return node.get("name") or node["id"] or ""
+@lru_cache(maxsize=2)
+def _usual_event(bundle: Bundle) -> str:
+    """The event type behind nearly all likes that the model learned from, or else `mixed`."""
+    histories = bundle.histories
+    sampled = [histories[user] for user in range(0, len(histories), len(histories) // 200 + 1)]
+    types = np.concatenate([[], *(one.types[one.kinds == Kind.LIKE.value] for one in sampled)])
+    counts = dict(
+        zip(TYPE_NAMES, np.bincount(types.astype(int), minlength=len(TYPE_NAMES)), strict=True)
+    )
+    counts["like"] += counts.pop("interaction")
+    return next((name for name, n in counts.items() if n >= USUAL_SHARE * len(types)), "mixed")
 
 
 def _edge(hop: Hop) -> Edge:
     edge: Edge = {"relation": hop.relation}
     if hop.inverse:
         edge["inverse"] = True
-    if hop.attention is not None:
-        edge["attention"] = hop.attention
+    edge["attention"] = hop.attention
     return edge

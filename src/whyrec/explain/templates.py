@@ -25,6 +25,8 @@ Plain = Annotated[str, _fills()]
 OfItem = Annotated[str, _fills("item")]
 OfName = Annotated[str, _fills("name")]
 OfPeople = Annotated[str, _fills("item", "count")]
+OfOpening = Annotated[str, _fills("opening")]
+OfSteps = Annotated[str, _fills("opening", "steps")]
 
 
 class _Section(BaseModel):
@@ -35,27 +37,66 @@ class Sentences(_Section):
     like: OfItem = "You liked {item}"
     interest: OfItem = "You showed interest in {item}"
     tried: OfItem = "You tried {item}"
+    did: Annotated[str, _fills("verb", "item")] = "You {verb} {item}"
+    cart: OfItem = "You added {item} to your cart"
+    alike: OfItem = "Similar to {item}"
+    many: OfPeople = "{item} and {count} more"
     this: Plain = "this one"
-    fact: Annotated[str, _fills("opening", "steps")] = "{opening}, {steps}."
+    fact: OfSteps = "{opening}, {steps}."
+    fact_many: OfSteps = "{opening} {steps}."
+    linked: Plain = "which has something in common with this one"
     separator: Plain = ", "
     range: Plain = " to "
     people: OfPeople = "{count} people who liked {item} also liked this."
+    people_did: Annotated[str, _fills("count", "verb", "item")] = (
+        "{count} people who {verb} {item} also {verb} this."
+    )
     people_tried: OfPeople = "You tried {item}, and {count} of its fans are fans of this one."
-    similar: Annotated[str, _fills("opening")] = "{opening}, so this may suit you."
+    similar: OfOpening = "{opening}, so this may suit you."
+    alike_only: OfOpening = "{opening}."
+    again: OfOpening = "{opening} before."
+    again_once: Annotated[str, _fills("verb")] = "You {verb} this before."
+    again_often: Annotated[str, _fills("verb", "count")] = "You {verb} this {count} times."
+    together: OfItem = "Often chosen together with {item}."
+    unlike: OfItem = "You disliked {item}, and this is unlike it."
+    profile: Plain = "Chosen from your history as a whole."
     popular: Plain = "Popular with other people."
     none: Plain = "Something new to try."
+
+    def key(self, special: str, *general: str) -> str:
+        """Which template to use: `special`, unless the team has reworded only a `general` one.
+
+        So a translation that leaves out the special case does not fall back into English.
+        """
+        reworded = (name for name in (special, *general) if name in self.model_fields_set)
+        return next(reworded, special)
+
+
+class Verbs(_Section):
+    """What fills `{verb}`, by event type. `mixed` is for people who did different things."""
+
+    purchase: str = "bought"
+    click: str = "clicked on"
+    view: str = "viewed"
+    watch: str = "watched"
+    play: str = "played"
+    read: str = "read"
+    skip: str = "skipped"
+    mixed: str = "chose"
 
 
 class Phrases(_Section):
     """How one relation reads. A phrase that is left out keeps its built-in wording."""
 
     shared: OfName | None = None
+    many: OfName | None = None
     forward: OfName | None = None
     inverse: OfName | None = None
 
 
 class Templates(_Section):
     sentences: Sentences = Sentences()
+    verbs: Verbs = Verbs()
     relations: dict[str, Phrases] = {}
 
 
