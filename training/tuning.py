@@ -13,7 +13,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from whyrec.errors import DataError, SettingsError, TrainingError
 from whyrec.training.data.load import load_dataset
-from whyrec.training.data.options import ReadOptions
+from whyrec.training.data.options import Input, ReadOptions
 from whyrec.training.data.split import split_for_training
 from whyrec.training.evaluation.users import SAMPLE_WORK, EvaluationUsers, users_within
 from whyrec.training.fitting.fitted import Fitted, fit_task
@@ -54,7 +54,7 @@ MOST_USERS = 20_000
 class Search:
     """What `whyrec tune` was asked to do: its data, output file and budget."""
 
-    data: Path
+    data: Input
     reading: ReadOptions
     config: Path
     seconds: float
