@@ -2,7 +2,9 @@
 #   0  the new model was published
 #   3  it failed the promotion check, as it would again
 #   4  it was published, but old versions could not be pruned
+# With arguments, which k8s/run gives it, it runs that whyrec command instead.
 set -ef
+[ $# = 0 ] || exec whyrec "$@" --artifacts "$ARTIFACTS"
 
 # torchrun turns every failure into exit code 1, so a refusal gets past it as a file.
 export REFUSED="$(mktemp -d)/refused"

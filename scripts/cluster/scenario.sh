@@ -124,6 +124,11 @@ train_on_two_pods() {
     finish whyrec-train
 }
 
+roll_back() {
+    "$ROOT/k8s/run" versions use "$version"
+    within 120 both_serve
+}
+
 step "Starting the node"
 start_node
 trap '(($? == 0)) || describe_failure >&2' EXIT
@@ -147,6 +152,7 @@ quietly kubectl delete pod whyrec-upload
 step "The Job trains in its container"
 apply shared-volume "$TRAIN_CONFIG"
 finish whyrec-train
+first_version=$version
 
 step "Two replicas answer"
 within 300 both_serve
@@ -197,4 +203,7 @@ kubectl logs --selector job-name=whyrec-broken --tail 20 | grep -A 9 'failed the
 [[ $(kubectl get job whyrec-broken -o 'jsonpath={.status.conditions[0].reason}') == PodFailurePolicy ]] ||
     fail "The Job was retried."
 both_serve || fail "The replicas left the good model."
-under_traffic true
+
+step "A rollback to the first version"
+version=$first_version
+under_traffic roll_back
