@@ -239,7 +239,7 @@ def test_prune_spares_the_current_version_and_a_running_upload(s3, url, monkeypa
     kept = {path.split("/")[-2] for path in s3.find(f"{url}/versions")}
     assert kept == {current, "29990101-000000-abcdef"}
     monkeypatch.setattr(versions, "STALE_SECONDS", -60)
-    with remote.for_managing(url) as folder:
+    with remote.for_managing(url, current) as folder:
         versions.prune(folder, 0)
     assert {path.split("/")[-2] for path in s3.find(f"{url}/versions")} == {current}
 
