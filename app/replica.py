@@ -62,7 +62,8 @@ class Replica:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        steps = self._follow_store, self._follow_model, self._trim_store
+        """Follow the store and the folder in the background, for as long as the block lasts."""
+        steps = self.follow_store, self.follow_model, self.trim_store
         for step in steps[:2]:
             await self._attempt(step)
         tasks = [asyncio.create_task(self._repeat(step)) for step in steps]
@@ -73,9 +74,12 @@ class Replica:
                 task.cancel()
             await asyncio.wait(tasks)
             await asyncio.get_running_loop().shutdown_default_executor()
-            self.long_histories.close()
-            await self.store_client.close()
-            self._heap.close()
+            await self.close()
+
+    async def close(self) -> None:
+        self.long_histories.close()
+        await self.store_client.close()
+        self._heap.close()
 
     async def catch_up(self, changed: int) -> None:
         """Apply the store's changes up to a stamp."""
@@ -99,7 +103,8 @@ class Replica:
     def _updated(self, snapshot: Snapshot) -> Snapshot:
         return warmed(snapshot.updated(self.state))
 
-    async def _follow_store(self) -> None:
+    async def follow_store(self) -> None:
+        """See whether the store is up, open it if need be, and apply its new changes."""
         if self._snapshot is None:  # A store is given to a folder only once that has a model.
             await asyncio.to_thread(versions.current_version, self._artifacts)
         if lookup := await self.store_client.probe(None):
@@ -107,7 +112,8 @@ class Replica:
             if self._snapshot and self._snapshot.changed < lookup.changed:
                 await self.catch_up_briefly(lookup.changed)
 
-    async def _follow_model(self) -> None:
+    async def follow_model(self) -> None:
+        """Switch to the folder's current version, if that is another and can be loaded."""
         if not self._has_state:
             return
         version = await asyncio.to_thread(versions.current_version, self._artifacts)
@@ -148,7 +154,7 @@ class Replica:
         finally:
             sys.setswitchinterval(usual)
 
-    async def _trim_store(self) -> None:
+    async def trim_store(self) -> None:
         """Drop the events that the served model has learned, in steps that leave room to serve."""
         snapshot = self._snapshot
         if snapshot and snapshot.version != self._trimmed_for and not self.store_client.outage:

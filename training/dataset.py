@@ -90,6 +90,8 @@ class Inventory:
     """For each relation that is a number, every item's exact value: float64, NaN if unknown."""
     descriptions: list[str | None] | None = None
     """Each item's description, or None if no item has one."""
+    hidden_in_files: Flags | None = None
+    """`hidden` without the service's edits, which holds again when one is withdrawn."""
 
     @property
     def n_users(self) -> int:

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from whyrec.arrays import offsets_of
 from whyrec.errors import TrainingError
-from whyrec.feedback import Events, counting_events
+from whyrec.feedback import Events, counting_events, fates, withheld_pairs
 from whyrec.history import EventLog, Likers
 from whyrec.items.filters import Numbers
 from whyrec.storage.bundle import Listing, write_part, write_texts
@@ -36,18 +37,24 @@ def write_bundle(
     entries = rows
     if log is not None and log.is_posted.any():  # The model may have left some of these out.
         entries = Interactions.of(counting_events(log))
+    histories = entries.by_user(inventory.n_users)
+    if log is not None and len(withheld := withheld_pairs(log, fates(log))):
+        offsets = offsets_of(withheld >> 32, inventory.n_users)
+        histories = replace(histories, withheld_offsets=offsets, withheld=withheld.astype(np.int32))
     likes = rows[rows.is_like]
     likers = likes.users[np.lexsort((likes.users, likes.items))]
     from_data: dict[str, DataclassInstance] = {
         "listing": Listing(inventory.hidden),
         "graph": inventory.graph,
-        "histories": entries.by_user(inventory.n_users),
+        "histories": histories,
         "likers": Likers(offsets_of(likes.items, inventory.n_items), likers),
     }
     if log is not None:
         stored = EventLog.of(log, inventory.n_users)
         if len(log) != len(entries) or stored.has_details:  # If not, the histories say it all.
             from_data["events"] = stored
+    if (in_files := inventory.hidden_in_files) is not None and (in_files != inventory.hidden).any():
+        from_data["unedited"] = Listing(in_files)
     if inventory.numbers:
         from_data["numbers"] = Numbers(np.array(list(inventory.numbers.values())))
         write_texts(folder, "numbers", list(inventory.numbers))

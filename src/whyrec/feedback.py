@@ -1,6 +1,6 @@
 """What feedback means: the types of event, and the one rule that turns events into a history.
 
-Training and serving both call `counting_events`, so an event means the same whether it came from
+Training and serving both use `settle`, so an event means the same whether it came from
 a file, the live store or the archive.
 """
 
@@ -68,7 +68,7 @@ EVENT_MEANINGS = {
     "cart": Meaning(Kind.LIKE, 0.7, Authority.IMPLICIT),
     "click": _VIEWED,
     "view": _VIEWED,
-    "skip": Meaning(Kind.TRIED, 1.0, Authority.IMPLICIT),
+    "skip": Meaning(Kind.TRIED, 0.0, Authority.IMPLICIT),
     "watch": _VIEWED,
     "play": _VIEWED,
     "read": _VIEWED,
@@ -174,17 +174,46 @@ class Fate(IntEnum):
     """A return, an undo or an impression, which is never an entry of a history."""
 
 
-def counting_events(events: Events) -> Events:
-    """The history that events give: the one event that counts for each user and item.
+class Outcome(NamedTuple):
+    """What events add up to. Both parts are sorted by user and then by item."""
 
-    Their order matters only among undated ones, where the later row is the later event. The result
-    is sorted by user and then by item.
+    counting: Events
+    """The history: the one event that counts for each user and item."""
+    withheld: Ints
+    """The `pairs` on which the user has made a return, kept nothing, and given no like since."""
+
+
+def settle(events: Events) -> Outcome:
+    """Turn events into histories.
+
+    Their order matters only among undated ones, where the later row is the later event.
     """
-    pairs = events.pairs
-    standing = np.flatnonzero(fates(events) == Fate.STANDS.value)
+    pairs, fate = events.pairs, fates(events)
+    standing = np.flatnonzero(fate == Fate.STANDS.value)
     types = events.types[standing]
     won = winning_events(pairs[standing], types, events.times[standing], events.strengths[standing])
-    return events[standing[won]]
+    return Outcome(events[standing[won]], withheld_pairs(events, fate))
+
+
+def counting_events(events: Events) -> Events:
+    """The `counting` part of `settle`."""
+    return settle(events).counting
+
+
+def withheld_pairs(events: Events, fate: Ints) -> Ints:
+    """The `withheld` part of `settle`, given what `fates` says of the events."""
+    is_return = events.types == EventType.RETURN.value
+    if not is_return.any():
+        return np.zeros(0, np.int64)
+    is_return &= fate == Fate.NO_ENTRY.value
+    stands = fate == Fate.STANDS.value
+    is_kept = stands & (_ACTIONS.take(events.types) == EventType.PURCHASE.value)
+    pairs, times = events.pairs, np.fmax(events.times, -np.inf)
+    rows = np.flatnonzero(is_return | (stands & (events.types == EventType.LIKE.value)))
+    rows = rows[np.lexsort((is_return[rows], times[rows], pairs[rows]))]
+    latest = rows[np.diff(pairs[rows], append=-1) != 0]
+    withheld: Ints = np.setdiff1d(pairs[latest[is_return[latest]]], pairs[is_kept])
+    return withheld
 
 
 def winning_events(pairs: Ints, types: Ints, times: Floats, strengths: Floats) -> Ints:

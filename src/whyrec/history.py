@@ -1,7 +1,7 @@
 """Users' feedback as arrays, with one entry per user and item."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Self
 
@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whyrec.arrays import Flags, Floats, Ints, offsets_of
-from whyrec.feedback import Authority, Events, Kind, constant, is_constant, likely_types
+from whyrec.feedback import Authority, Events, Kind, constant, is_constant, likely_types, settle
 
 _DISLIKE = bytes([Kind.DISLIKE])
+_NO_ITEMS = np.frombuffer(b"", np.int32)
 
 
 @dataclass(slots=True)
@@ -26,12 +27,23 @@ class History:
     user_index: int | None = None
     """The row of a trained user, which transductive blocks need."""
     recorded_types: Ints | None = None
+    withheld: Ints = field(default_factory=lambda: _NO_ITEMS)
+    """Items that the user returned, which no list of theirs holds. Most are not among `items`."""
+    events: Events | None = None
+    """All the events behind it, if any are live. Their items may be past the catalogue's end."""
 
     @classmethod
-    def from_events(cls, counting: Events, user_index: int | None = None) -> Self:
-        """The history whose entries are these events, as `counting_events` gives them."""
+    def from_events(cls, events: Events, n_items: int, user_index: int | None = None) -> Self:
+        """The history that one user's events give, on the items with an index below `n_items`."""
+        counting, withheld = settle(events)
+        if len(counting) and counting.items[-1] >= n_items:
+            counting = counting[counting.items < n_items]
+        returned = _NO_ITEMS
+        if len(withheld):
+            returned = withheld.astype(np.int32)  # A pair's lower half is its item.
+            returned = returned[returned < n_items]
         columns = counting.kinds, counting.strengths, counting.authorities, counting.times
-        return cls(counting.items, *columns, user_index, counting.types)
+        return cls(counting.items, *columns, user_index, counting.types, returned, events)
 
     @classmethod
     def of(
@@ -84,12 +96,18 @@ class Histories:
     times: Floats
     types: Ints | None = None
     """Bundles of format 1 do not have these."""
+    withheld_offsets: Ints | None = None
+    withheld: Ints | None = None
+    """Each user's `History.withheld`, by `withheld_offsets`. None if nobody has any."""
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
     def __getitem__(self, user_index: int) -> History:
         own = slice(self.offsets[user_index], self.offsets[user_index + 1])
+        withheld: Ints = _NO_ITEMS
+        if self.withheld is not None and (bounds := self.withheld_offsets) is not None:
+            withheld = self.withheld[bounds[user_index] : bounds[user_index + 1]]
         return History(
             self.items[own],
             self.kinds[own],
@@ -98,6 +116,7 @@ class Histories:
             self.times[own],
             user_index,
             None if self.types is None else self.types[own],
+            withheld,
         )
 
 

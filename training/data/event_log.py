@@ -120,6 +120,7 @@ def number_events(
         if name != "test":
             is_user[events.users] = is_item[events.items] = True
     log = logs[main]
+    is_user[log.users[log.types == EventType.RETURN]] = True  # Their lists must leave the item out.
     if not (is_user.all() and is_item.all()):
         log = _renumbered(log[is_user[log.users] & is_item[log.items]], is_user, is_item)
         standing = {name: _renumbered(one, is_user, is_item) for name, one in standing.items()}

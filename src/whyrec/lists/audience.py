@@ -43,6 +43,9 @@ def barred_users(indices: Indices, item: int) -> Flags:
     entries = np.flatnonzero(histories.items == item)
     users = np.searchsorted(histories.offsets, entries, side="right") - 1
     is_barred[users] = not repeats or [item in seen_items(histories[u], repeats) for u in users]
+    if histories.withheld is not None and histories.withheld_offsets is not None:
+        returns = np.flatnonzero(histories.withheld == item)
+        is_barred[np.searchsorted(histories.withheld_offsets, returns, side="right") - 1] = True
     return is_barred
 
 

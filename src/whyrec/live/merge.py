@@ -62,12 +62,11 @@ def merged_history(
         if not by_identity:
             return bundle.histories[index], []
     posted, unknown = _as_columns(catalogue, index or 0, by_identity)
-    counting = counting_events(Events.joined([*parts, posted]))
-    if not unknown:
-        return History.from_events(counting, index), []
-    is_unknown = counting.items >= len(catalogue)
-    named = [unknown[item - len(catalogue)] for item in counting.items[is_unknown].tolist()]
-    return History.from_events(counting[~is_unknown], index), sorted(named)
+    history = History.from_events(Events.joined([*parts, posted]), len(catalogue), index)
+    if unknown:
+        lacking = counting_events(posted[posted.items >= len(catalogue)]).items - len(catalogue)
+        unknown = sorted(unknown[place] for place in lacking.tolist())
+    return history, unknown
 
 
 def _as_columns(
@@ -127,7 +126,7 @@ def visitor_history(
     items, types, times = np.array(rows, np.float64).reshape(-1, 3).T
     users, codes = constant(0, np.int32, len(rows)), types.astype(np.uint8)
     events = events_of(users, items.astype(np.int32), codes, STRENGTHS.take(codes), times)
-    return History.from_events(counting_events(events)), list(dict.fromkeys(unknown))
+    return History.from_events(events, len(catalogue)), list(dict.fromkeys(unknown))
 
 
 def _ordered_times(history: Sequence[tuple[str, str, float | None]]) -> list[float]:

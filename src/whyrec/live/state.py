@@ -1,7 +1,7 @@
 """Item edits and deletions: how they are written as changes, and what the changes add up to."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
@@ -20,7 +20,7 @@ from whyrec.live.records import (
     identity,
     user_hash,
 )
-from whyrec.storage.bundle import Bundle
+from whyrec.storage.bundle import Bundle, Listing
 
 EDIT_FIELDS = ("title", "facts", "hidden", "description")
 MAX_ERASED_IDENTITIES = 1_000
@@ -63,6 +63,8 @@ class State:
     edits: Mapping[str, ItemEdit] = field(default_factory=dict)
     deletions: Mapping[int, Deletion] = field(default_factory=dict)
     """By `user_hash`."""
+    withdrawn: frozenset[str] = frozenset()
+    """The items whose edits were withdrawn, and that no edit has hidden or shown since."""
 
     @classmethod
     def of(cls, changes: Iterable[Change]) -> Self:
@@ -80,6 +82,7 @@ class State:
             elif kind == "edited" or kind in EDIT_FIELDS:
                 items.add(name)
         edits = dict(self.edits) if items else {}
+        withdrawn = {i for i in items if (c := latest.get(f"hidden:{i}")) and c.value == b"null"}
         for item in sorted(items):
             found = (latest.get(f"{kind}:{item}") for kind in ("edited", *EDIT_FIELDS))
             is_edited, title, facts, *others = (one and orjson.loads(one.value) for one in found)
@@ -91,6 +94,7 @@ class State:
             stamp,
             edits if items else self.edits,
             {**self.deletions, **deletions} if deletions else self.deletions,
+            (self.withdrawn - items) | withdrawn if items else self.withdrawn,
         )
 
     @property
@@ -100,6 +104,16 @@ class State:
     def deletion(self, user: str) -> Deletion | None:
         """The user's latest deletion, if they have one."""
         return self.deletions.get(user_hash(user)) if self.deletions else None
+
+    def edits_for(self, bundle: Bundle) -> Mapping[str, ItemEdit]:
+        """`edits`, and more that undo any withdrawn hiding or showing that a bundle has learned."""
+        if not self.withdrawn or not bundle.has_part("unedited"):
+            return self.edits
+        in_files, edits = bundle.part("unedited", Listing).hidden, dict(self.edits)
+        for row in np.flatnonzero(in_files != bundle.hidden).tolist():
+            if (item := bundle.items[row]) in self.withdrawn:
+                edits[item] = replace(edits.get(item, ItemEdit()), hidden=bool(in_files[row]))
+        return edits
 
     def deleted_users(self, bundle: Bundle) -> frozenset[str]:
         """The users of a bundle who were deleted after it was trained."""

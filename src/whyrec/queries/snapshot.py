@@ -19,9 +19,9 @@ class Snapshot:
 
     def __init__(self, earlier: Catalogue, state: State, templates: Templates) -> None:
         """Apply to `earlier` the edits in `state` that it lacks. `templates` word the reasons."""
-        before = earlier.edits
-        changes = {item: edit for item, edit in state.edits.items() if before.get(item) is not edit}
-        self.catalogue = earlier.edited(changes | dict.fromkeys(before.keys() - state.edits.keys()))
+        before, edits = earlier.edits, state.edits_for(earlier.bundle)
+        changes = {item: edit for item, edit in edits.items() if before.get(item) is not edit}
+        self.catalogue = earlier.edited(changes | dict.fromkeys(before.keys() - edits.keys()))
         self.bundle = self.catalogue.bundle
         self.version = self.bundle.version
         self.position = Position.of(self.bundle.manifest)

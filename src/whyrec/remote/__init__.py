@@ -6,11 +6,10 @@ a temporary folder. Declare the option as `str`, since `Path` drops one of a URL
 
 from whyrec.remote.locations import (
     delivered,
-    fetched,
     for_managing,
     for_reading,
     for_serving,
     for_training,
 )
 
-__all__ = ["delivered", "fetched", "for_managing", "for_reading", "for_serving", "for_training"]
+__all__ = ["delivered", "for_managing", "for_reading", "for_serving", "for_training"]

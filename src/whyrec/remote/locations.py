@@ -49,13 +49,6 @@ def _opener(*, only_on_rank_0: bool = False) -> Callable[[Transfer[P]], Opener[P
     return decorate
 
 
-@_opener(only_on_rank_0=True)
-def fetched(bucket: Bucket) -> Iterator[None]:
-    """An input file, or the files that lie directly in an input folder."""
-    bucket.fetch_input()
-    yield
-
-
 @_opener()
 def delivered(bucket: Bucket) -> Iterator[None]:
     """An output file, uploaded if the block ends normally."""

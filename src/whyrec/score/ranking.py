@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whyrec.arrays import Flags, Floats, Ints
-from whyrec.feedback import Kind
+from whyrec.feedback import EventType, Kind
 from whyrec.history import History
 from whyrec.score.scoring import Scorer
 
@@ -41,8 +41,14 @@ def top_k(scores: Floats, k: int) -> Ranked:
 
 
 def seen_items(history: History, repeats: bool) -> Ints:
-    """The items that a history keeps out of its own list."""
-    return history.items[history.kinds == Kind.DISLIKE.value] if repeats else history.items
+    """The items that a history keeps out of its own list. With `repeats`, only unwanted ones."""
+    seen = history.items
+    if repeats:
+        is_unwanted = history.kinds == Kind.DISLIKE.value
+        if history.recorded_types is not None:
+            is_unwanted |= history.recorded_types == EventType.SKIP.value
+        seen = seen[is_unwanted]
+    return np.union1d(seen, history.withheld) if len(history.withheld) else seen
 
 
 def rank_exactly(

@@ -96,11 +96,11 @@ class Indices:
     def known_list(self, history: History) -> Ranked | None:
         """The list of an empty history, or of a trained user's that has not changed since."""
         if history.user_index is None:
-            return None if len(history) else self.popular
+            return None if len(history) or len(history.withheld) else self.popular
         trained = self.bundle.histories[history.user_index]
         is_unchanged = len(history) == len(trained) and all(
             getattr(history, name).tobytes() == getattr(trained, name).tobytes()
-            for name in ("items", "kinds", "strengths", "times")
+            for name in ("items", "kinds", "strengths", "times", "withheld")
         )
         return self.precomputed_list(history.user_index) if is_unchanged else None
 
