@@ -27,7 +27,8 @@ def read_live(
     """
     with closing(LiveLog(artifacts)) as log:
         folder, now = log.open(), time.time()
-        id_ = (log.redis and log.redis.owner) or (folder.ids[0] if folder.ids else new_folder_id())
+        id_ = (log.redis and log.redis.owner) or next(iter(folder.ids), None)
+        id_ = id_ or (resume or {}).get("folder") or new_folder_id()
         reached = {"run": log.archive.latest_run(), "deleted": log.state.latest_deletion}
         if resume and all(resume.get(name) == value for name, value in reached.items()):
             state, now = State.of(log.archive.changes()), resume.get("time", now)

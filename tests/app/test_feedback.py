@@ -6,6 +6,8 @@ import numpy as np
 
 from tests.support.bundles import make_artifacts, random_model
 from tests.support.shop import ITEMS, history, listed, metric, ok, running, send
+from whyrec.app import long_histories
+from whyrec.live.log import LiveLog
 from whyrec.score.blend import Fade
 
 HITS = 'whyrec_cache_lookups_total{result="hit"}'
@@ -141,3 +143,61 @@ def test_a_long_live_history_is_served(http):
     events = [{"user": "ada", "item": ITEMS[n % 50], "type": "view", "id": n} for n in range(1000)]
     assert ok(http.post("/feedback", json=events))["accepted"] == 1000
     assert sorted(listed(http, "ada", k=50)) == sorted(ITEMS[50:])
+
+
+def test_a_return_cancels_purchases_and_nothing_else(http):
+    for item, types in {"1": ["bought", "dislike", "returned"], "2": ["view", "return"]}.items():
+        ok(http.post("/feedback", json=[{"user": "u", "item": item, "type": t} for t in types]))
+    send(http, "u", "3", "purchase", quantity=2, session="s", value=9.5, recommendation="r")
+    send(http, "u", "3", "return", quantity=1)
+    assert history(http, "u") == {"1": "dislike", "2": "like", "3": "like"}
+    send(http, "u", "3", "return", quantity=1)
+    assert "3" not in history(http, "u")
+
+
+def test_returned_and_skipped_items_stay_out_and_a_skip_draws_nothing(http):
+    first, second, *rest = listed(http, k=100)
+    send(http, "1", first, "purchase")
+    send(http, "1", first, "return")
+    assert listed(http, k=100) == [second, *rest]
+    send(http, "1", second, "skip")
+    assert listed(http, k=100) == rest
+    assert not {first, second} & set(listed(http, k=100, include_seen=True))
+    send(http, "1", first)
+    assert first in listed(http, k=100, include_seen=True)
+    send(http, "new", popular := listed(http, "new")[0], "return")
+    assert popular not in listed(http, "new")
+
+
+def test_replayed_events_do_not_bring_a_deleted_user_back(http):
+    events = [
+        {"user": "ada", "item": "1", "type": "like", **fields}
+        for fields in ({"id": "e1"}, {"timestamp": 1.6e9}, {"timestamp": time.time() + 7200})
+    ]
+    ok(http.post("/feedback", json=events))
+    ok(http.delete("/users/ada"))
+    ok(http.post("/feedback", json=events))
+    send(http, "ada", "2", timestamp=1.7e9)
+    assert history(http, "ada") == {}
+
+
+def test_a_user_with_very_many_events_is_read_once_and_then_only_their_new_ones(http, monkeypatch):
+    views = [{"user": "guest", "item": ITEMS[n % 50], "type": "view"} for n in range(1000)]
+    for _ in range(3):
+        ok(http.post("/feedback", json=views))
+    assert len(history(http, "guest")) == 50
+    monkeypatch.setattr(LiveLog, "events_since", None)
+    send(http, "guest", ITEMS[55])
+    send(http, "guest", ITEMS[0], "undo")
+    assert set(history(http, "guest")) == {*ITEMS[1:50], ITEMS[55]}
+
+
+def test_a_user_who_cannot_be_read_in_time_degrades_nobody_else(http, monkeypatch):
+    ok(http.post("/feedback", json=[{"user": "guest", "item": "1", "type": "view"}] * 1000))
+    send(http, "ada", "1")
+    monkeypatch.setattr(long_histories, "WAIT_SECONDS", 0)
+    errors = metric(http, 'whyrec_fallbacks_total{kind="degraded"}')
+    assert ok(http.get("/recommend/guest"))["degraded"]
+    assert ok(http.get("/health/ready")) == {"status": "ok"}
+    assert history(http, "ada") == {"1": "like"}
+    assert metric(http, 'whyrec_fallbacks_total{kind="degraded"}') == errors + 1

@@ -5,6 +5,7 @@ import shutil
 import weakref
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from tests.support.cli import whyrec
@@ -187,7 +188,11 @@ def test_whyrec_train_closes_the_loop(http, artifacts, tmp_path):
     send(http, "ada", "1", "dislike")
     send(http, "1", next(iter(history(http, "1"))), "undo")
     ok(http.put("/items/new", json={"title": "New"}))
-    ok(http.delete("/users/2"))
+    send(http, "skipper", "1", "skip")
+    send(http, USERS[-1], "1")
+    read_live(artifacts)
+    for user in ("2", USERS[-1]):
+        ok(http.delete(f"/users/{user}"))
     before = history(http, "1")
 
     whyrec("train", tmp_path / "events.csv", "--out", artifacts, "--force")
@@ -197,4 +202,12 @@ def test_whyrec_train_closes_the_loop(http, artifacts, tmp_path):
     assert history(http, "1") == before
     bundle = Bundle(version_folder(artifacts, current_version(artifacts)))
     assert bundle.users.index("2") is None
+    assert not bundle.histories[bundle.users.index("skipper")].strengths.any()
+    assert np.isfinite(
+        [item["score"] for item in ok(http.get("/recommend/skipper"))["items"]]
+    ).all()
+    # The documented erasure: delete, train, prune.
+    whyrec("versions", "prune", "--artifacts", artifacts)
+    files = [path for path in artifacts.rglob("*") if path.is_file()]
+    assert [path for path in files if USERS[-1].encode() in path.read_bytes()] == []
     assert bundle.titles[bundle.items.index("new")] == "New"

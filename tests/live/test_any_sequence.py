@@ -8,8 +8,6 @@ import asyncio
 import itertools
 import math
 import random
-from collections import Counter
-from dataclasses import replace
 from typing import NamedTuple
 
 import pytest
@@ -124,7 +122,9 @@ class World:
 
     def edit(self):
         item = self.rng.choice(ITEMS)
-        edit = self.rng.choice([None, ItemEdit("New"), *(ItemEdit(hidden=h) for h in (True, False))])
+        edit = self.rng.choice(
+            [None, ItemEdit("New"), *(ItemEdit(hidden=h) for h in (True, False))]
+        )
         self.run(writes.edit_items(self.replica, [(item, edit)]))
         if edit is None or edit.hidden is not None:
             self.hidden = self.hidden | {item} if edit and edit.hidden else self.hidden - {item}
@@ -134,15 +134,17 @@ class World:
         self.posted = [event for event in self.posted if event.user != user]
         self.run(writes.delete_user(self.replica, user))
 
-    def train(self, is_served=True):
-        others = [Happened(LONG_AGO + n, f"other{n % 4}", ITEMS[n % 3], "like", 1) for n in range(12)]
+    def train(self, is_served=True, is_quiet=False):
+        others = [
+            Happened(LONG_AGO + n, f"other{n % 4}", ITEMS[n % 3], "like", 1) for n in range(12)
+        ]
         rows = [*others, *self.file_only, *self.exported]
         self.rng.shuffle(rows)
         lines = ["timestamp,user,item,event,quantity", *(",".join(map(str, r)) for r in rows)]
         self.file.write_text("\n".join(lines), "utf-8")
         before = versions.pointed_at(self.artifacts)
         live, position = read_live(self.artifacts)
-        if self.replica and is_served is not None and self.rng.random() < 0.3:
+        if self.replica and not is_quiet and self.rng.random() < 0.3:
             self.send()  # While the model is being fitted.
         dataset = load_dataset(self.file, ReadOptions(), live)
         log = split_for_training(dataset, ReadOptions(), 0).log
@@ -161,7 +163,9 @@ class World:
         self.train(is_served=False)
 
     def roll_back(self):
-        versions.use(self.artifacts, self.rng.choice(versions.list_versions(self.artifacts)).version)
+        versions.use(
+            self.artifacts, self.rng.choice(versions.list_versions(self.artifacts)).version
+        )
         self._follow()
 
     def prune(self):
@@ -181,7 +185,7 @@ class World:
         self._follow()
 
     def lose_redis_after_a_training(self):
-        self.train(is_served=None)
+        self.train(is_served=self.rng.random() < 0.5, is_quiet=True)
         if self.rng.random() < 0.5:
             self.stop()
         self.redis.client.flushall()
@@ -197,7 +201,9 @@ class World:
                 for user, found in reader.histories(offline, USERS)
             }
         for catalogue in (snapshot.catalogue, offline):
-            assert {item for item in ITEMS if catalogue.hidden[catalogue.index(item)]} == self.hidden
+            assert {
+                item for item in ITEMS if catalogue.hidden[catalogue.index(item)]
+            } == self.hidden
         for user in USERS:
             expected = plain_history([e for e in [*in_file, *self.posted] if e.user == user])
             subject = self.run(self._subject(user))

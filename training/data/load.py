@@ -137,6 +137,7 @@ def _inventory(
     facts = build_facts(triples, column_facts, edits.facts, edited, item_ids)
     if facts.n_repeated:
         summary.notes.append(f"{facts.n_repeated:,} facts were given twice, and count once.")
+    hidden_in_files = details.column("hidden", item_ids).fill_null(False).to_numpy()
     details = edits.before(details)
     titles, descriptions = (details.column(name, item_ids) for name in ("title", "description"))
     years = titles.str.extract(r"\(((?:18|19|20)[0-9]{2})\)$").cast(pl.Float64)
@@ -152,6 +153,7 @@ def _inventory(
         facts.relation_names,
         facts.graph,
         facts.numbers,
+        hidden_in_files=hidden_in_files,
         descriptions=descriptions.to_list() if descriptions.count() else None,
     )
 
