@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from whyrec.feedback import STRENGTHS, TYPE_CODES, Events, constant, counting_events
+from whyrec.feedback import STRENGTHS, TYPE_CODES, Events, EventType, constant, counting_events
 from whyrec.history import EventLog, History, events_of
 from whyrec.items.catalogue import Catalogue
 from whyrec.live.archive import Position
@@ -62,6 +62,8 @@ def merged_history(
         if not by_identity:
             return bundle.histories[index], []
     posted, unknown = _as_columns(catalogue, index or 0, by_identity)
+    if bundle.manifest.format_version == 1:  # Its model was trained with skips at full weight.
+        posted.strengths[posted.types == EventType.SKIP.value] = 1
     history = History.from_events(Events.joined([*parts, posted]), len(catalogue), index)
     if unknown:
         lacking = counting_events(posted[posted.items >= len(catalogue)]).items - len(catalogue)
