@@ -27,7 +27,9 @@ def sample_of(frame: pl.DataFrame) -> pl.DataFrame:
     if len(frame) <= N_FIRST_ROWS + N_RANDOM_ROWS:
         return frame
     scattered = np.random.default_rng(0).integers(len(frame), size=N_RANDOM_ROWS)
-    return frame[np.union1d(np.arange(N_FIRST_ROWS), scattered)]
+    is_taken = np.zeros(len(frame), bool)
+    is_taken[:N_FIRST_ROWS] = is_taken[scattered] = True
+    return frame.filter(is_taken).rechunk()
 
 
 def mostly(flags: pl.Series) -> bool:

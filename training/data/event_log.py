@@ -153,6 +153,13 @@ def _union(*columns: pl.Series) -> pl.Series:
 
 
 def _indices(column: pl.Series, ids: pl.Series) -> Ints:
+    if isinstance(column.dtype, pl.Categorical) and len(column):  # Each id is looked up only once.
+        distinct = column.unique()
+        codes = distinct.to_physical().to_numpy()
+        by_code = np.zeros(codes.max() + 1, np.int32)
+        by_code[codes] = _indices(distinct.cast(pl.String), ids)
+        indices: Ints = by_code.take(column.to_physical().to_numpy())
+        return indices
     return column.cast(pl.Enum(ids)).to_physical().cast(pl.Int32).to_numpy()
 
 

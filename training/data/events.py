@@ -81,8 +81,7 @@ def _read_events(
     groups: dict[str, tuple[Role, ...]] = {"id": ("event_id",), "session": ("basket", "session")}
     frame = table.frame.select("type", *(name for name in _DETAILS if name in table.frame))
     frame = frame.with_columns(
-        user=table["user"],
-        item=table["item"],
+        **{role: table.coded(role) for role in INTERACTIONS.needed},
         **{
             name: pl.coalesce(cells)
             for name, roles in groups.items()

@@ -203,12 +203,12 @@ def _read_delimited(path: str, data: bytes, layout: Layout, options: ReadOptions
         # Spaces and bars also stand inside cells, so they separate only where nothing else does.
         rows = heads[separator]
         width, share = _usual_width(rows)
-        is_named = _named_header(rows, layout, options) is not None
+        is_named = separator in named
         is_regular = width > 1 and share > 0.5
         return is_regular and separator not in "| ", is_named, is_regular, share
 
-    named = [each for each in SEPARATORS[:-1] if _named_header(heads[each], layout, options)]
-    separator = max(named or SEPARATORS, key=fit)
+    named = [each for each in SEPARATORS if _named_header(heads[each], layout, options)]
+    separator = max([each for each in named if each != " "] or SEPARATORS, key=fit)
     first_line, names, has_header = _find_header(heads[separator], layout, options)
     limits.check_shape(path, data.count(b"\n"), len(names))
     cells = read_cells(data, separator, first_line, len(names) + 1)
@@ -246,7 +246,8 @@ def _named_header(rows: Rows, layout: Layout, options: ReadOptions) -> tuple[int
     named = [
         (line, row)
         for line, row in rows
-        if len(row) <= limits.MAX_COLUMNS
+        if len(layout.needed) <= sum(not _NUMBER.fullmatch(cell) for cell in row)
+        and len(row) <= limits.MAX_COLUMNS
         and _n_roles_named(row, layout, options) == len(layout.needed)
     ]
     if len(layout.needed) > 1:

@@ -29,6 +29,8 @@ _SUFFIXES = (
     *(".csv", ".tsv", ".txt", ".dat", ".data", *RECBOLE_SUFFIXES),
     *(*PARQUET_SUFFIXES, *JSON_SUFFIXES, *EXCEL_SUFFIXES, *RDF_SUFFIXES),
 )
+_UNCHECKED_BYTES = 2**27
+"""A packed file up to this size is unpacked once. A larger one is measured first."""
 _PACKERS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 
 
@@ -82,11 +84,16 @@ class File:
                 return bytes(raw.read(n_bytes))
             try:
                 with packer.open(raw) as file:
-                    if n_bytes < 0:
-                        # Seeking unpacks and keeps nothing, so a huge file needs little memory.
-                        limits.check_size(self.name, file.seek(limits.MAX_BYTES + 1))
-                        file.seek(0)
-                    return bytes(file.read(n_bytes))
+                    start: bytes = file.read(_UNCHECKED_BYTES if n_bytes < 0 else n_bytes)
+                    if n_bytes >= 0:
+                        return start
+                    # Seeking unpacks and keeps nothing, so a huge file needs little memory.
+                    limits.check_size(self.name, end := file.seek(limits.MAX_BYTES + 1))
+                    if end == len(start):
+                        return start
+                    del start
+                    file.seek(0)
+                    return bytes(file.read())
             except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
                 raise DataError(
                     f"{self.name} is not a whole {packer.__name__} file: {error}."

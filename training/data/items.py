@@ -218,7 +218,7 @@ def titled_items(titles: pl.DataFrame) -> ItemDetails:
 
 def edited_items(edits: Mapping[str, ItemEdit]) -> ItemDetails:
     """The titles, hidden marks and facts that the service's item edits give."""
-    details = [(item, edit.title, edit.hidden, None) for item, edit in edits.items()]
+    details = [(item, edit.title, edit.hidden, edit.description) for item, edit in edits.items()]
     facts = [(item, *fact, None) for item, edit in edits.items() for fact in edit.facts or ()]
     return ItemDetails(
         pl.DataFrame(details, _DETAILS, orient="row"),

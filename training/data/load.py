@@ -59,10 +59,7 @@ def load_dataset(data: Input, options: ReadOptions, live: LiveRows | None = None
         tables.append(("items", table))
         details, listed_ids = listed.before(details), listed.details["item"]
 
-    frames = {
-        name: pl.concat([each.frame for each in own], how="diagonal")
-        for name, own in events.items()
-    }
+    frames = {name: _together(own) for name, own in events.items()}
     numbered = number_events(frames, live, listed_ids)
     item_ids = numbered.item_ids
     summary.notes += numbered.notes
@@ -107,6 +104,14 @@ def load_dataset(data: Input, options: ReadOptions, live: LiveRows | None = None
     )
     audit.take_stock(dataset)
     return dataset
+
+
+def _together(tables: list[Events]) -> pl.DataFrame:
+    """The events of several tables as one frame. Each table has its own categories of ids."""
+    if len(tables) == 1:
+        return tables[0].frame
+    as_text = pl.col("user", "item").cast(pl.String)
+    return pl.concat([each.frame.with_columns(as_text) for each in tables], how="diagonal")
 
 
 def _record_skipped(tables: list[Events], reasons: Mapping[str, Ints]) -> None:

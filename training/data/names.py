@@ -64,6 +64,7 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", spaced.casefold())
 
 
+@lru_cache(maxsize=4096)
 def known_rank(role: Role, name: str) -> float | None:
     """How good a known name is for the role, from 0 for the best, or None for any other name.
 

@@ -42,7 +42,7 @@ class Table:
     n_broken: int = 0
     """How many lines were skipped because they are not rows of this table."""
     summary: FileSummary = field(init=False)
-    _distinct: dict[str, pl.Series] = field(default_factory=dict)
+    _coded: dict[str, pl.Series] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.summary = FileSummary(path=printable(self.path), n_rows=len(self.frame))
@@ -56,15 +56,20 @@ class Table:
     def name(self, role: Role) -> str:
         return self.names[self.roles[role]]
 
-    def distinct(self, role: Role) -> pl.Series:
-        """The column's different values, kept until it changes since finding them is slow."""
+    def coded(self, role: Role) -> pl.Series:
+        """The column as categories. They are kept until it changes, since finding them is slow."""
         column = self[role]
-        if column.name not in self._distinct:
-            self._distinct[column.name] = column.unique().drop_nulls()
-        return self._distinct[column.name]
+        if column.name not in self._coded:
+            self._coded[column.name] = column.cast(pl.Categorical(pl.Categories.random()))
+        return self._coded[column.name]
+
+    def distinct(self, role: Role) -> pl.Series:
+        """The column's different values, in no particular order."""
+        return self.coded(role).unique().drop_nulls().cast(pl.String)
 
     def add(self, **columns: pl.Series | pl.Expr) -> None:
-        self._distinct = {name: ids for name, ids in self._distinct.items() if name not in columns}
+        """Add columns to the frame, or replace those of the same names."""
+        self._coded = {name: ids for name, ids in self._coded.items() if name not in columns}
         self.frame = self.frame.with_columns(**columns)
 
     def skip(self, rows: pl.Series | pl.Expr, reason: str) -> int:
@@ -75,7 +80,8 @@ class Table:
         if n_rows := int(mask.sum()):
             lines = self.frame[LINE].filter(mask).head(N_LINES_SHOWN).to_list()
             self.summary.skipped.append(Skipped(reason=reason, n_rows=n_rows, first_lines=lines))
-            self.frame, self._distinct = self.frame.filter(~mask), {}
+            self.frame = self.frame.filter(~mask)
+            self._coded = {name: coded.filter(~mask) for name, coded in self._coded.items()}
         return n_rows
 
     def note(self, text: str) -> None:

@@ -29,8 +29,10 @@ def as_utf8(path: str, data: bytes, encoding: str | None) -> tuple[bytes, str]:
                 "If it is in another encoding, name that with --encoding."
             )
         encoding = min((match.encoding for match in matches), key=_ENCODINGS.index)
+        del matches  # Each holds a copy of the text.
     try:
-        data = data.decode(encoding).removeprefix("\ufeff").encode()
+        if not (encoding == "utf_8" and data.isascii()):
+            data = data.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeError as error:
         raise DataError(f"{path} is not {encoding} text: {error}. Check --encoding.") from None
     if b"\r" in data:

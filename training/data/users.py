@@ -44,7 +44,7 @@ def _guest_ids(table: Table) -> list[str]:
     ids = table.distinct("user")
     if not (suspects := ids.filter(ids.is_in(_PLACEHOLDERS)).to_list()) or len(ids) < 3:
         return []
-    is_suspect = table["user"].is_in(suspects)
+    is_suspect = table.coded("user").is_in(suspects)
     if int(is_suspect.sum()) < 0.02 * len(is_suspect):
         return []
     rows = pl.DataFrame({"user": table["user"]})
