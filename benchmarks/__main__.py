@@ -37,16 +37,13 @@ def _arguments(name: str, work: Path) -> list[object]:
     """The module and its arguments. Models that it needs are trained first."""
     simulated = work / "scale" / "10000000"
     match name:
-        case "quality" | "distributed":
+        case "quality" | "distributed" | "explanations":
             return [name, "--work", work]
         case "training":
             cases = ",".join([*(speed.case for speed in SPEEDS), "amazon-book"])
             return ["quality", "--work", work, "--seeds", 1, "--only", cases]
         case "ablations" | "scale":
             return [name, "--work", work / name]
-        case "explanations":
-            runs = [Run(DATA / "movielens", (), seed, work / f"time-on-{seed}") for seed in (0, 1)]
-            return [name, *(run.artifacts for run in runs if run.result())]
         case "serving":
             _, films, books = _models(work)
             return [name, books.artifacts, films.artifacts]

@@ -1,6 +1,5 @@
 """Bundles with random or given vectors, made without training."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -74,7 +73,6 @@ def make_artifacts(
     titles=None,
     hidden=(),
     model=None,
-    attention=True,
     indices=False,
     seed=0,
     **manifest_fields,
@@ -107,9 +105,6 @@ def make_artifacts(
         np.array([nodes[fact[2]] for fact in facts], np.int32),
         len(items) + len(entities),
     )
-    if attention:
-        uniform = 1 / np.diff(graph.offsets)[graph.heads()]
-        graph = replace(graph, attention=uniform.astype(np.float32))
     inventory = Inventory(
         users,
         list(items),

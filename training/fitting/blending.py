@@ -3,11 +3,13 @@
 Each validation user's best items under the current weights become candidates. The weights are
 then fitted so that the held-out likes among the candidates come first. A weight may vary with the
 length of the history, and each component gets a popularity exponent, which leans it toward or away
-from popular items.
+from popular items. A preferred term, such as paths, then gets as much weight as it can have without
+a measurable loss.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import fields, replace
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -33,6 +35,11 @@ LEAST_USERS = 20
 PRIOR = 0.2
 N_ITERATIONS = 40
 FIRST_TERM_WEIGHT, FIRST_TRIED_WEIGHT = 0.1, 0.2
+PREFERENCES = [0, 0.15, 0.4, 1, 1.6, 2.5, 4]
+"""The least weights that are tried for a preferred term, relative to the blocks' together."""
+MOST_LOSS = 0.005
+
+Trial = TypeVar("Trial")
 
 
 def choose_weights(components: Components, settings: BlendSettings) -> Weights:
@@ -42,22 +49,50 @@ def choose_weights(components: Components, settings: BlendSettings) -> Weights:
     has_nothing_to_weigh = len(even.exponents) <= 1 and not settings.popularity
     if users is None or len(users) < LEAST_USERS or has_nothing_to_weigh:
         return even
-    weights = even
-    for _ in range(2):
-        candidates = components.best_candidates(weights, users, N_CANDIDATES)
-        weights = _fit_weights(components, even, candidates, users, settings)
+    terms = list(components.learned.terms.values())
+    is_preferred = even.tried.new_tensor([term.is_preferred for term in terms])
+    candidates = components.best_candidates(even, users, N_CANDIDATES)
+    weights = _fit_weights(components, even, candidates, users, settings)
+    # The candidates must hold the best items of every blend that is compared on them.
+    raised = weights.terms + is_preferred * _block_level(weights.blocks / even.blocks)
+    candidates = components.best_candidates(replace(weights, terms=raised), users, N_CANDIDATES)
+
+    def fit(preference: float) -> Weights:
+        return _fit_weights(components, even, candidates, users, settings, preference)
 
     def quality(trial: Weights) -> Floats:
         scores = components.scores(trial, candidates).masked_fill(candidates.items < 0, -torch.inf)
         return users.quality(candidates.items.gather(1, scores.argsort(dim=1, descending=True)))
 
-    for number, term in enumerate(components.learned.terms.values()):
+    weights = last_within_noise(map(fit, PREFERENCES if is_preferred.any() else [0]), quality)
+    for number, term in enumerate(terms):
         if not term.is_preferred:
             # A term costs time in every request, so a tie goes to the blend without it.
             without = replace(weights, terms=weights.terms.clone())
             without.terms[:, number] = 0
             weights = max([without, weights], key=lambda trial: quality(trial).mean())
     return _unless_one_part_wins(components, weights, even, quality(weights), users, settings)
+
+
+def last_within_noise(trials: Iterable[Trial], quality: Callable[[Trial], Floats]) -> Trial:
+    """The last of `trials` before the first that is measurably worse than the best before it.
+
+    `quality` gives one figure for each user. A loss is measurable if it exceeds its standard error,
+    or `MOST_LOSS` of the best figure, since with few users a real loss can hide in the noise.
+    """
+    remaining = iter(trials)
+    best = quality(chosen := next(remaining))
+    for trial in remaining:
+        losses = best - (achieved := quality(trial))
+        if losses.mean() > min(losses.std() / len(losses) ** 0.5, MOST_LOSS * best.mean()):
+            break
+        chosen, best = trial, achieved if losses.mean() < 0 else best
+    return chosen
+
+
+def _block_level(relative_weights: Tensor) -> Tensor:
+    """The blocks' mean weight at each knot, relative to even weights: `[n_knots, 1]`."""
+    return relative_weights.mean(1, keepdim=True).nan_to_num(1.0)
 
 
 def even_weights(components: Components) -> Weights:
@@ -88,8 +123,12 @@ def _fit_weights(
     candidates: Candidates,
     users: Validation,
     settings: BlendSettings,
+    preference: float = 0.0,
 ) -> Weights:
-    """Maximise the likelihood of the held-out likes among the candidates, staying near `even`."""
+    """Maximise the likelihood of the held-out likes among the candidates, staying near `even`.
+
+    A preferred term spreads a user's best items at least `preference` times as far as the blocks.
+    """
     hits = users.hits(candidates.items).float()
     rows = hits.sum(1).nonzero().squeeze(1)
     hits = hits[rows] / users.targets.edges.degrees[rows, None]
@@ -99,6 +138,7 @@ def _fit_weights(
     free_level = even.tried.new_zeros((), requires_grad=True)
     terms = list(components.learned.terms.values())
     can_merge = [terms[number].merge is not None for number in components.term_of_table]
+    is_preferred = even.tried.new_tensor([term.is_preferred for term in terms])
     has_exponent = even.tried.new_tensor([True] * even.blocks.shape[1] + can_merge)
 
     def by_knot(move: Tensor) -> Tensor:
@@ -111,12 +151,13 @@ def _fit_weights(
         level = _bounded(free_level).exp()
         blocks = LEAST_WEIGHT + by_knot(moves["blocks"]).exp()
         popularity = even.popularity + 0.5 * by_knot(moves["popularity"])
+        least = preference * is_preferred * _block_level(blocks)
         return Weights(
             level * even.blocks * blocks,
             level * popularity * settings.popularity,
-            level * even.terms * by_knot(moves["terms"]).exp(),
+            level * (least + even.terms * by_knot(moves["terms"]).exp()),
             even.tried + 0.5 * moves["tried"],
-            even.tables * moves["tables"].exp(),
+            even.tables * (moves["tables"] * has_exponent[even.blocks.shape[1] :]).exp(),
             0.2 * moves["exponents"] * has_exponent * settings.popularity,
         )
 

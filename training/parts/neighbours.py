@@ -23,14 +23,15 @@ PRODUCTS_PER_CHUNK = 2 * 10**7
 
 
 def fit(context: FitContext) -> Learned:
-    """The `neighbours` term: a table from feedback and, where there are facts, one from those."""
+    """The `neighbours` term: a table from feedback and, in a score with no paths, one from facts."""
     if not (size := context.settings.blend.neighbours):
         return Learned()
     feedback, facts = context.task.feedback, context.task.fact_rows
     weights = feedback.signed(feedback.weights.new_tensor(0.5))
     tables = [nearest(feedback.edges, weights, size, (0.5, 0.5, 0.3))]
     facts = facts.subset((facts.degrees[facts.rows] <= LARGEST_ENTITY).nonzero().squeeze(1))
-    if len(facts):
+    # Paths cover shared facts, and learn which of them matter.
+    if len(facts) and "paths" not in context.so_far.terms:
         tables.append(nearest(facts, weights.new_ones(len(facts)), -(-size // 2), (0.5, 1.0, 0.5)))
     return Learned(terms={"neighbours": FittedTerm(tables, _side_by_side)})
 

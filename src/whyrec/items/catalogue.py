@@ -11,7 +11,7 @@ import numpy as np
 from whyrec.arrays import Flags, Floats, Ints
 from whyrec.errors import UnknownItemError
 from whyrec.items.added_rows import AddedRows
-from whyrec.items.filters import FactFilter, TrainedFacts
+from whyrec.items.filters import FactFilter, TrainedFacts, entity_of
 from whyrec.items.new_items import vectors_from_facts
 from whyrec.items.titles import TitleSearch
 from whyrec.score.part import AddedItems
@@ -108,7 +108,7 @@ class Catalogue:
             index = -1 if index is None else index
             if index in bundle.item_relations and (item := bundle.items.index(tail)) is not None:
                 found.append((index, item))
-            elif (entity := bundle.entities.index(tail)) is not None:
+            elif (entity := entity_of(bundle, relation, tail)) is not None:
                 found.append((index, self.n_trained + entity))
         return tuple(dict.fromkeys(found))
 

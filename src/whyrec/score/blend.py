@@ -23,10 +23,6 @@ class Block(_Frozen):
     width: int = Field(gt=0)
     weights: list[float] = Field(description="One per length knot.")
 
-    @property
-    def stored(self) -> bool:
-        return self.kind == "transductive"
-
 
 class TermWeights(_Frozen):
     """The weights of a part that is added to the inner product."""

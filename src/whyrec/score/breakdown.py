@@ -32,10 +32,6 @@ class Breakdown:
         attributed = {*self.by_part, "popularity", "base"}
         return sum(share for name, share in self.shares.items() if name not in attributed)
 
-    @property
-    def stored(self) -> float:
-        return self.unattributed
-
 
 def breakdown(
     scorer: Scorer, history: History, item: int, context: Context = NO_CONTEXT
