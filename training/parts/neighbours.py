@@ -23,7 +23,7 @@ PRODUCTS_PER_CHUNK = 2 * 10**7
 
 
 def fit(context: FitContext) -> Learned:
-    """The `neighbours` term: a table from feedback and, in a score with no paths, one from facts."""
+    """The `neighbours` term: a table from feedback and, without paths, one from facts."""
     if not (size := context.settings.blend.neighbours):
         return Learned()
     feedback, facts = context.task.feedback, context.task.fact_rows
