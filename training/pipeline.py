@@ -23,6 +23,7 @@ from whyrec.training.learning.checkpoints import Position, clear_checkpoints, re
 from whyrec.training.learning.process_group import ProcessGroup, join_process_group, pick_device
 from whyrec.training.learning.trainer import Trainer
 from whyrec.training.live import read_live
+from whyrec.training.placements import fit_placements
 from whyrec.training.progress import say
 from whyrec.training.promotion import check_promotion, file_counts, refusal
 from whyrec.training.report.assessment import assess
@@ -137,6 +138,7 @@ def _stage(job: Job, artifacts: Path, fit: _Fit, staging: ExitStack) -> tuple[Pa
         ).model_dump(),
     )
     parts = {**served.served_parts(), "calibration": calibration}
+    parts |= fit_placements(fit.split, evaluated.scorer)
     folder = staging.enter_context(versions.staged(artifacts, manifest.version))
     assessment.write(folder, manifest)
     write_bundle(folder, manifest, served.task.inventory, served.task.rows, parts, fit.split.log)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 TRAINING_PACKAGES = {
-    *("charset_normalizer", "fastexcel", "implicit", "jinja2", "optuna", "polars"),
-    *("pyoxigraph", "scipy", "threadpoolctl", "tomli_w", "torch"),
+    *("charset_normalizer", "fastexcel", "fsspec", "implicit", "jinja2", "optuna", "polars"),
+    *("pyarrow", "pyoxigraph", "scipy", "threadpoolctl", "tomli_w", "torch"),
 }
 
 

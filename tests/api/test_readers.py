@@ -23,6 +23,8 @@ CALLS = {
     "explain_for_history": lambda r: r.explain(item="3", history=pd.Series(["1", "2", "gone"])),
     "rank": lambda r: r.rank(np.int64(1), pl.Series([1, 2, 3])),
     "similar": lambda r: r.similar("café", diversity=0.5),
+    "again": lambda r: r.again("1", k=3, explain=True),
+    "together": lambda r: r.together([1, "c/d", "gone"], explain=True),
     "search_items": lambda r: r.search("film 1", k=3),
     "user_history": lambda r: r.history(9007199254740993, k=2),
     "model": lambda r: r.summary(),

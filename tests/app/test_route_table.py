@@ -39,7 +39,8 @@ def values(schema, definitions):
     if "anyOf" in schema:
         return values(schema["anyOf"][0], definitions)
     if schema["type"] == "array":
-        return st.lists(values(schema["items"], definitions), max_size=3)
+        entries = values(schema["items"], definitions)
+        return st.lists(entries, min_size=schema.get("minItems", 0), max_size=3)
     if schema["type"] != "object":
         return VALID[schema["type"]]
     fields = {

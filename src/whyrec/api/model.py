@@ -2,7 +2,6 @@
 
 import shutil
 import weakref
-from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any, Unpack
@@ -12,12 +11,13 @@ from whyrec.api.frames import as_list
 from whyrec.api.reader import Reader, RecommendArguments
 from whyrec.errors import SettingsError
 from whyrec.explain import load_templates
-from whyrec.lists.export import Lists, Tally, check_destination, write_rows
+from whyrec.lists.export import check_destination, write_rows
 from whyrec.live.reader import LiveReader
 from whyrec.queries import answers
 from whyrec.queries.endpoints import Read
 from whyrec.queries.fields import Strict
 from whyrec.queries.requests import ListQuery
+from whyrec.queries.rows import Rows, Tally
 from whyrec.queries.snapshot import Snapshot
 from whyrec.queries.table import Table
 from whyrec.storage import versions
@@ -68,20 +68,22 @@ class Model(Reader):
         out: str | Path,
         k: int = 20,
         *,
+        placement: str = "recommend",
         titles: bool = False,
         **options: Unpack[RecommendArguments],
     ) -> Tally:
         """Write every known user's top `k` items to a .csv, .jsonl or .parquet file or URL.
 
-        The columns are those of `recommend_many`, and `title` with `titles=True`. Returns how many
-        rows and users were written.
+        `placement` is `recommend`, `again` or `together`; the last has a list for each item, which
+        is in the column `given`. The other columns are those of `recommend_many`, and `title` with
+        `titles=True`. Returns how many rows and lists were written.
         """
         lists = {name: as_list(options.get(name)) for name in ("exclude", "filter")}
         query = ListQuery.of({"k": k, **options, **lists})
         check_destination(Path(out))
-        rows, batches = self._rows(None, query, titles)
+        rows = Rows(self._current(), self._live, placement, query, titles=titles)
         with remote.delivered(out) as file:
-            rows.tally.n_altered = write_rows(file, rows.columns, batches)
+            rows.tally.n_altered = write_rows(file, rows.columns, rows.batches())
         return rows.tally
 
     def save(self, artifacts: str | Path) -> None:
@@ -116,17 +118,9 @@ class Model(Reader):
         return read.answer(subject, request, **ids)
 
     def _lists(self, users: list[str], query: ListQuery) -> Table:
-        rows, batches = self._rows(users, query)
+        rows = Rows(self._current(), self._live, "recommend", query)
         columns: dict[str, list[Any]] = {name: [] for name in rows.columns}
-        for batch in batches:
+        for batch in rows.batches(users):
             for column, cells in zip(columns.values(), batch, strict=True):
                 column += cells
         return Table(columns)
-
-    def _rows(
-        self, users: list[str] | None, query: ListQuery, titles: bool = False
-    ) -> tuple[Lists, Iterator[list[list[Any]]]]:
-        snapshot = self._current()
-        explainer = snapshot.explainer if query.explain else None
-        rows = Lists(snapshot.recommender, query.options, titles=titles, explainer=explainer)
-        return rows, rows.batches(self._live.histories(snapshot.catalogue, users))

@@ -93,6 +93,18 @@ class Reader(ABC):
         """The `k` items most like one item. Raises `UnknownItemError` for an unknown one."""
         return self._read(endpoints.SIMILAR, {"k": k, **options}, item=item)
 
+    def again(
+        self, user: Id, k: int = 10, **options: Unpack[RecommendArguments]
+    ) -> results.Recommendations:
+        """The `k` items that a user has had, and is most likely to want again now."""
+        return self._read(endpoints.AGAIN, {"k": k, **options}, user=user)
+
+    def together(
+        self, items: Id | Iterable[Id], k: int = 10, **options: Unpack[RecommendArguments]
+    ) -> results.Recommendations:
+        """The `k` items most likely to share a basket or a session with one item, or a cart."""
+        return self._read(endpoints.TOGETHER, {"item": as_list(items), "k": k, **options})
+
     def rank(self, user: Id, items: Iterable[Id]) -> results.Ranking:
         """Your candidate items, ordered by the user's probability of clicking each."""
         return self._read(endpoints.RANK, {"items": items}, user=user)

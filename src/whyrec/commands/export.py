@@ -1,42 +1,37 @@
 """`whyrec export`: every known user's list, in one file."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from whyrec.commands.list_flags import Artifacts, Diversity, Filters, IncludeSeen, TemplatesFile
+from whyrec.commands.list_flags import Artifacts, TemplatesFile, with_list_flags
 
 app = typer.Typer()
 
 
 @app.command()
+@with_list_flags
 def export(
     out: Annotated[str, typer.Option(metavar="FILE", help="A .csv, .jsonl or .parquet file.")],
+    options: dict[str, Any],
     artifacts: Artifacts = "artifacts",
     k: Annotated[int, typer.Option("--k", "-k", help="Items for each user.")] = 20,
     titles: Annotated[bool, typer.Option("--titles", help="Add each item's title.")] = False,
     reasons: Annotated[bool, typer.Option("--reasons", help="Add a sentence on why.")] = False,
-    filters: Filters = None,
-    include_seen: IncludeSeen = False,
-    diversity: Diversity = 0,
+    placement: Annotated[
+        str, typer.Option(metavar="NAME", help="Which list: recommend, again or together.")
+    ] = "recommend",
     templates: TemplatesFile = None,
 ) -> None:
     """Write every known user's list, with live feedback applied: user, rank, item, score."""
     from whyrec.api.model import load
 
     with load(artifacts, templates=templates) as model:
-        tally = model.export(
-            out,
-            k,
-            titles=titles,
-            explain=reasons,
-            filter=filters or (),
-            include_seen=include_seen,
-            diversity=diversity,
-        )
-    typer.echo(f"Wrote {tally.n_rows:,} rows for {tally.n_users:,} users to {out}.", err=True)
+        tally = model.export(out, k, placement=placement, titles=titles, explain=reasons, **options)
+    whom = "items" if placement == "together" else "users"
+    typer.echo(f"Wrote {tally.n_rows:,} rows for {tally.n_users:,} {whom} to {out}.", err=True)
     if tally.n_empty:
-        typer.echo(f"{tally.n_empty:,} more users have no item left to recommend.", err=True)
+        typer.echo(f"{tally.n_empty:,} more {whom} have no item left to recommend.", err=True)
     if tally.n_altered:
         typer.echo(
             f"{tally.n_altered:,} cells could have run as spreadsheet formulas, and got an "

@@ -1,24 +1,62 @@
-"""The flags that `recommend`, `explain` and `export` share."""
+"""What the commands that show or export lists have in common: their flags, and the table."""
 
+import functools
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from whyrec.commands.reading_flags import flag, with_flags_for
+
+if TYPE_CHECKING:
+    from whyrec.queries.results import Recommendations
+
 Artifacts = Annotated[str, typer.Option(metavar="DIR", help="The folder of trained models.")]
-Filters = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--filter",
-        metavar="RELATION:VALUE",
-        help="Such as genre:Comedy or year:1990..1999. Repeatable.",
-    ),
-]
-IncludeSeen = Annotated[
-    bool, typer.Option("--include-seen", help="Let liked and tried items back in.")
-]
-Diversity = Annotated[float, typer.Option(help="From 0, best scores, to 1, most varied.")]
+User = Annotated[str, typer.Argument(help="A user id.")]
+Count = Annotated[int, typer.Option("--k", "-k", help="How many items.")]
+Explain = Annotated[bool, typer.Option("--explain", help="Give each item's reason.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the service's JSON answer.")]
 TemplatesFile = Annotated[
     Path | None,
     typer.Option(metavar="FILE", envvar="WHYREC_TEMPLATES", help="Your own wording, as TOML."),
 ]
+_FLAGS = [
+    flag("offset", int | None, "--offset", "N", "How many items to skip first."),
+    flag("exclude", list[str] | None, "--exclude", "ITEM", "Leave an item out. Repeatable."),
+    flag(
+        "filter",
+        list[str] | None,
+        "--filter",
+        "RELATION:VALUE",
+        "Such as genre:Comedy or year:1990..1999. Repeatable.",
+    ),
+    flag("include_seen", bool | None, "--include-seen", None, "Let liked and tried items back in."),
+    flag("diversity", float | None, "--diversity", "0..1", "From 0, the best, to 1, most varied."),
+]
+
+
+def with_list_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the list options to a command, whose `options` parameter gets those that were given."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        given = {each.name: arguments.pop(each.name) for each in _FLAGS}
+        command(**arguments, options={k: v for k, v in given.items() if v is not None})
+
+    return with_flags_for(run, "options", _FLAGS)
+
+
+def show_list(answer: "Recommendations", options: dict[str, Any], as_json: bool) -> None:
+    """Print a list as a table, or as JSON. An empty list prints why it is empty."""
+    from whyrec.terminal import table
+
+    if as_json:
+        typer.echo(answer.model_dump_json(indent=2, exclude_unset=True).encode())
+        return
+    rows = [
+        [str(rank), f"{entry.score:.3f}", entry.item, entry.title or "", entry.reason or ""]
+        for rank, entry in enumerate(answer.items, options.get("offset", 0) + 1)
+    ]
+    header = ["rank", "score", "item", "title", "why" if any(row[-1] for row in rows) else ""]
+    typer.echo(table(header, rows, ">><<<") if rows else answer.reason)

@@ -1,106 +1,22 @@
-"""Writes every known user's list to a file, a batch of users at a time."""
+"""Writes exported rows as CSV, JSON Lines or Parquet, a batch at a time."""
 
 import csv
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
 from functools import lru_cache
-from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
 import orjson
 
 from whyrec.errors import SettingsError
-from whyrec.explain import Explainer
-from whyrec.history import History
-from whyrec.lists.options import ListOptions
-from whyrec.lists.recommender import Recommender
-from whyrec.score.ranking import Ranked
 
-KnownUser: TypeAlias = tuple[str, int | History]
-"""An id with a history, or with the row of a trained user who has no new feedback."""
 Batch: TypeAlias = list[list[Any]]
 """Some rows, as a list of cells for each column."""
-USERS_PER_BATCH = 256
 _FORMULA_START = re.compile(r"""(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-
-
-@dataclass
-class Tally:
-    """What an export wrote."""
-
-    n_rows: int = 0
-    n_users: int = 0
-    n_empty: int = 0
-    """Users whose list is empty, and who so have no row."""
-    n_altered: int = 0
-    """CSV cells that got an apostrophe, so that a spreadsheet does not run them as formulas."""
-
-
-class Lists:
-    """The rows of the export. The columns `title` and `reason` are optional."""
-
-    def __init__(
-        self,
-        recommender: Recommender,
-        options: ListOptions,
-        *,
-        titles: bool = False,
-        explainer: Explainer | None = None,
-    ) -> None:
-        recommender.check(options)
-        self._recommender, self._options, self._explainer = recommender, options, explainer
-        catalogue = recommender.catalogue
-        items = range(len(catalogue))
-        self._ids = np.array(list(map(catalogue.item_id, items)), object)
-        self._titles = np.array(list(map(catalogue.title, items)), object) if titles else None
-        self.columns = ["user", "rank", "item", "score"]
-        self.columns += ["title"] * titles + ["reason"] * (explainer is not None)
-        self.tally = Tally()
-
-    def batches(self, users: Iterator[KnownUser]) -> Iterator[Batch]:
-        """The rows for these users, a few hundred users at a time. `tally` counts them."""
-        first = self._options.offset + 1
-        while some := list(islice(users, USERS_PER_BATCH)):
-            lists = self._lists([known for _, known in some])
-            lengths = [len(ranked.items) for ranked in lists]
-            items, scores = map(np.concatenate, zip(*lists, strict=True))
-            self.tally.n_rows += len(items)
-            self.tally.n_users += len(some) - lengths.count(0)
-            self.tally.n_empty += lengths.count(0)
-            batch: Batch = [
-                list(chain.from_iterable(map(repeat, (user for user, _ in some), lengths))),
-                list(chain.from_iterable(range(first, first + length) for length in lengths)),
-                self._ids.take(items).tolist(),
-                scores.tolist(),
-            ]
-            if self._titles is not None:
-                batch.append(self._titles.take(items).tolist())
-            if self._explainer is not None:
-                reasons = (
-                    self._explainer.best_reasons(user, self._history(known), ranked.items)
-                    for (user, known), ranked in zip(some, lists, strict=True)
-                )
-                batch.append([reason["text"] for reason in chain.from_iterable(reasons)])
-            yield batch
-
-    def _lists(self, users: list[int | History]) -> list[Ranked]:
-        recommender, options = self._recommender, self._options
-        stored = [
-            recommender.precomputed(one, options) if isinstance(one, int) else None for one in users
-        ]
-        rest = [one for one, ranked in zip(users, stored, strict=True) if ranked is None]
-        computed = iter(recommender.recommend_many([(self._history(one), options) for one in rest]))
-        return [next(computed) if ranked is None else ranked for ranked in stored]
-
-    def _history(self, known: int | History) -> History:
-        histories = self._recommender.catalogue.bundle.histories
-        return histories[known] if isinstance(known, int) else known
 
 
 def check_destination(out: Path) -> None:

@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from whyrec.errors import RequestError
 from whyrec.explain import Question
 from whyrec.feedback import Kind
 from whyrec.history import History
 from whyrec.items.catalogue import Catalogue
 from whyrec.lists.click import click_probabilities, is_relative
 from whyrec.lists.eligibility import why_empty
-from whyrec.live.feedback_types import feedback_types
+from whyrec.live.feedback_types import IGNORE, feedback_types
 from whyrec.live.merge import visitor_history
 from whyrec.queries import requests
+from whyrec.queries.fields import unix_seconds
 from whyrec.queries.snapshot import Snapshot
 from whyrec.score.ranking import Ranked
 
@@ -40,9 +42,24 @@ def anonymous(snapshot: Snapshot, request: object, degraded: bool = False) -> Su
     """The subject of a request that names no user: its own history, or else an empty one."""
     if not isinstance(request, requests.Visit):
         return Subject(snapshot, None, History.of(), [], degraded)
-    likes = [*request.like, *(event.item for event in request.history)]
-    history, unknown = visitor_history(snapshot.catalogue, likes, request.tried, request.dislike)
-    return Subject(snapshot, None, history, unknown, degraded)
+    events = _typed_events(snapshot, request.history) if request.history else []
+    sets = request.like, request.tried, request.dislike
+    return Subject(snapshot, None, *visitor_history(snapshot.catalogue, *sets, events), degraded)
+
+
+def _typed_events(
+    snapshot: Snapshot, history: Sequence[requests.PastEvent]
+) -> list[tuple[str, str, float | None]]:
+    types = feedback_types(snapshot.bundle.manifest)
+    if unknown := [event.type for event in history if event.type not in types]:
+        raise RequestError(
+            f"{unknown[0]!r} is not a feedback type. Use one of: {', '.join(types)}."
+        )
+    return [
+        (event.item, types[event.type], event.timestamp and unix_seconds(event.timestamp))
+        for event in history
+        if types[event.type] != IGNORE
+    ]
 
 
 def recommend(subject: Subject, query: requests.ListQuery, ranked: Ranked | None = None) -> Json:
@@ -50,12 +67,18 @@ def recommend(subject: Subject, query: requests.ListQuery, ranked: Ranked | None
     snapshot, history, options = subject.snapshot, subject.history, query.options
     if ranked is None:
         ranked = snapshot.recommender.recommend(history, options)
-    answer = _about(subject)
-    answer["items"] = items = _scored_items(snapshot.catalogue, ranked)
-    if not items:
+    answer = list_answer(subject, ranked)
+    if not (items := answer["items"]):
         answer["reason"] = why_empty(snapshot.catalogue, history, options)
     if query.explain:
         snapshot.explainer.add_reasons(subject.user, history, items)
+    return answer
+
+
+def list_answer(subject: Subject, ranked: Ranked) -> Json:
+    """A list of scored items in the shape of `/recommend`, without any reasons."""
+    answer = _about(subject)
+    answer["items"] = _scored_items(subject.snapshot.catalogue, ranked)
     return _with_status(answer, subject)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from whyrec.queries import answers, requests, results
+from whyrec.queries import answers, placements, requests, results
 from whyrec.queries.fields import Strict
 
 R = TypeVar("R", bound=results.Result)
@@ -81,6 +81,24 @@ SIMILAR = Read(
     results.SimilarItems,
     answers.similar,
     "Items like this one.",
+)
+AGAIN = Read(
+    "again",
+    "GET",
+    "/again/{user}",
+    requests.ListQuery,
+    results.Recommendations,
+    placements.again,
+    "What this user has had, and is likely to want again now.",
+)
+TOGETHER = Read(
+    "together",
+    "GET",
+    "/together",
+    requests.TogetherQuery,
+    results.Recommendations,
+    placements.together,
+    "What goes in the same basket or session as these items.",
 )
 SEARCH = Read(
     "search_items",

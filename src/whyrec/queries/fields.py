@@ -1,6 +1,7 @@
 """The field types that requests are made of, and how an invalid request is worded."""
 
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from numbers import Integral
 from typing import Annotated, Any, Self
 
@@ -35,7 +36,13 @@ Name = Annotated[
 ]
 Text = Annotated[str, StringConstraints(max_length=MAX_TEXT_LENGTH)]
 Id = Annotated[Name, BeforeValidator(spelled, json_schema_input_type=Name | int)]
+Timestamp = Annotated[datetime, BeforeValidator(spelled, json_schema_input_type=datetime | float)]
 K = Annotated[int, Field(ge=1, le=MAX_K, description="How many to return.")]
+
+
+def unix_seconds(timestamp: datetime) -> float:
+    """A time as Unix seconds. One with no zone is taken as UTC."""
+    return timestamp.replace(tzinfo=timestamp.tzinfo or UTC).timestamp()
 
 
 class Strict(BaseModel):

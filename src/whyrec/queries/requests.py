@@ -6,9 +6,10 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from whyrec.lists.options import MAX_EXCLUDED, MAX_FILTERS, MAX_OFFSET, ListOptions
-from whyrec.queries.fields import MAX_BATCH, Id, K, Strict, Text, example
+from whyrec.queries.fields import MAX_BATCH, Id, K, Name, Strict, Text, Timestamp, example
 
 MAX_HISTORY = 10_000
+MAX_CART = 200
 
 _list_options = lru_cache(maxsize=256)(ListOptions)
 
@@ -57,6 +58,15 @@ class ListQuery(SimilarQuery):
         return self.model_dump_json(exclude_defaults=True)
 
 
+class TogetherQuery(ListQuery):
+    item: tuple[Id, ...] = Field(
+        min_length=1,
+        max_length=MAX_CART,
+        fail_fast=True,
+        description="The item on a product page, or each item of a cart.",
+    )
+
+
 class ExplainQuery(Strict):
     paths: int = Field(default=5, ge=1, le=20, description="The most paths to return.")
 
@@ -65,6 +75,8 @@ class PastEvent(Strict):
     """One entry of an anonymous visitor's ordered history."""
 
     item: Id
+    type: Name = Field("like", description="A feedback type, as `/model` lists them.")
+    timestamp: Timestamp | None = Field(None, description="ISO 8601 or Unix time.")
 
 
 def _as_event(entry: Any) -> Any:

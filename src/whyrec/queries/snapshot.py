@@ -5,6 +5,7 @@ from typing import Self
 
 from whyrec.explain import Explainer, Templates
 from whyrec.items.catalogue import Catalogue
+from whyrec.lists.placements import Placements
 from whyrec.lists.recommender import Recommender
 from whyrec.live.archive import Position
 from whyrec.live.state import State
@@ -28,7 +29,8 @@ class Snapshot:
         self.changed = state.stamp
         self.deleted = state.deleted_users(self.bundle)
         self.recommender = Recommender(self.catalogue)
-        self._templates = templates
+        self.placements = Placements(self.catalogue)
+        self.templates = templates
 
     @classmethod
     def of(cls, bundle: Bundle, state: State, templates: Templates) -> Self:
@@ -37,9 +39,9 @@ class Snapshot:
 
     def updated(self, state: State) -> Self:
         """A snapshot of the same model with a later state of the edits and deletions."""
-        return type(self)(self.catalogue, state, self._templates)
+        return type(self)(self.catalogue, state, self.templates)
 
     @cached_property
     def explainer(self) -> Explainer:
         """Built on first use, since a list without reasons does not need the graph."""
-        return Explainer(self.catalogue, self.deleted, self._templates)
+        return Explainer(self.catalogue, self.deleted, self.templates)

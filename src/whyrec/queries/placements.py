@@ -1,0 +1,52 @@
+"""The answers of `/again` and `/together`, in the shape of `/recommend`."""
+
+from whyrec.explain.placements import again_reason, together_reason
+from whyrec.history import History
+from whyrec.queries import requests
+from whyrec.queries.answers import Json, Subject, list_answer
+
+
+def again(subject: Subject, query: requests.ListQuery) -> Json:
+    """The subject's own items that they are most likely to want again now."""
+    snapshot, history = subject.snapshot, subject.history
+    repeats = snapshot.placements.repeats(history)
+    ranked = snapshot.placements.page(repeats.scores, query.options, repeats.items)
+    answer = list_answer(subject, ranked) | {"source": "personal"}
+    if not len(ranked.items):
+        answer["reason"] = (
+            "None of the user's items is left for this page."
+            if len(repeats.items)
+            else "The user has not bought, viewed or liked anything."
+        )
+    if query.explain:
+        types = dict(zip(history.items.tolist(), history.types.tolist(), strict=True))
+        n_times = dict(zip(repeats.items.tolist(), repeats.n_times.tolist(), strict=True))
+        for entry, item in zip(answer["items"], ranked.items.tolist(), strict=True):
+            entry["reason"] = again_reason(snapshot.templates, types[item], n_times[item])
+    return answer
+
+
+def together(subject: Subject, query: requests.TogetherQuery) -> Json:
+    """What goes in the same basket or session as the query's items, which are never listed.
+
+    Unknown items are ignored, so that one does not fail a whole cart, unless all are unknown.
+    """
+    snapshot, catalogue = subject.snapshot, subject.snapshot.catalogue
+    indices = {item_id: catalogue.index(item_id) for item_id in query.item}
+    given = [index for index in indices.values() if index is not None]
+    given = given or [catalogue.require(query.item[0])]
+    unknown = [item_id for item_id, index in indices.items() if index is None]
+    ranked = snapshot.placements.page(snapshot.placements.together(given), query.options)
+    subject = subject._replace(history=History.of(given), unknown=unknown)
+    answer = list_answer(subject, ranked)
+    if not len(ranked.items):
+        answer["reason"] = "No other item is left for this page."
+    if query.explain:
+        visible = [item for item in given if not catalogue.hidden[item]]
+        for entry, item in zip(answer["items"], ranked.items.tolist(), strict=True):
+            if (companion := snapshot.placements.companion(visible, item)) is None:
+                snapshot.explainer.add_reasons(None, subject.history, [entry])
+            else:
+                name = catalogue.title(companion) or catalogue.item_id(companion)
+                entry["reason"] = together_reason(snapshot.templates, name)
+    return answer
