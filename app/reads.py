@@ -75,14 +75,7 @@ class Reads:
     async def _answer_in_thread(
         self, read: endpoints.Read[Any], request: Strict, user: str | None = None, **ids: str
     ) -> answers.Json:
-        snapshot, lookup = await self._look_up(None if user is None else (user, ""))
-        if read.is_admin and lookup:  # These name users, so they must know of every deletion.
-            await self._replica.catch_up(lookup.changed)
-            snapshot = self._replica.snapshot
-        if user is None:
-            subject = answers.anonymous(snapshot, request, lookup is None)
-        else:
-            subject = await subject_of(self._replica, snapshot, user, lookup)
+        subject = await self._subject(request, user, read.is_admin)
         run = self._in_slow_thread if read.is_admin else self._in_thread
         return await run(partial(read.answer, subject, request, **ids))
 
@@ -90,17 +83,23 @@ class Reads:
         return _counted(await self._cached(user, query.cache_key, self._list, query))
 
     async def _recommend_for_visit(self, visit: VisitList) -> bytes:
-        snapshot, lookup = await self._look_up()
-        return _counted(await self._list(answers.anonymous(snapshot, visit, not lookup), visit))
+        return _counted(await self._list(await self._subject(visit, visit.user), visit))
 
     async def _explain(self, query: ExplainQuery, user: str, item: str) -> bytes:
         question = f"explain {query.paths} {item}"
         return await self._cached(user, question, self._explanation, query, item)
 
     async def _explain_for_visit(self, visit: VisitExplanation) -> bytes:
-        snapshot, lookup = await self._look_up()
-        subject = answers.anonymous(snapshot, visit, not lookup)
-        return await self._explanation(subject, visit, visit.item)
+        return await self._explanation(await self._subject(visit, visit.user), visit, visit.item)
+
+    async def _subject(self, request: Strict, user: str | None, is_admin: bool = False) -> Subject:
+        snapshot, lookup = await self._look_up(None if user is None else (user, ""))
+        if is_admin and lookup:  # Those reads name users, so they must know of every deletion.
+            await self._replica.catch_up(lookup.changed)
+            snapshot = self._replica.snapshot
+        if user is None:
+            return answers.anonymous(snapshot, request, lookup is None)
+        return await subject_of(self._replica, snapshot, user, lookup)
 
     async def _look_up(self, slot: Slot | None = None) -> tuple[Snapshot, LookupResult | None]:
         """The snapshot to answer from, and what the store says, unless it is down."""

@@ -1,5 +1,6 @@
 """`Model` and `Client`: the same reads, results and errors."""
 
+import shutil
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -147,3 +148,19 @@ def test_loading_and_reading_import_no_training_package(artifacts):
     )
     output = subprocess.check_output([sys.executable, "-c", code, artifacts], text=True)
     assert output == "[]\n"
+
+
+def test_cutting_a_fact_lowers_a_score_by_its_contribution(sample_artifacts, tmp_path):
+    artifacts = shutil.copytree(sample_artifacts, tmp_path / "sample")
+    with whyrec.load(artifacts) as model, running(artifacts) as http:
+        whys = (model.explain("1", entry.item) for entry in model.recommend("1").items)
+        before = next(why for why in whys if why.facts)
+        cut = [{"relation": before.facts[0].relation, "tail": before.facts[0].tail}]
+        expected = pytest.approx(before.score - before.facts[0].contribution, rel=1e-4)
+        assert before.score != expected
+        with whyrec.Client(str(http.base_url)) as client:
+            for reader in (model, client):
+                assert reader.explain("1", before.item, without=cut).score == expected
+                listed = reader.recommend("1", k=300, without=cut).items
+                assert {entry.item: entry.score for entry in listed}[before.item] == expected
+                assert all(entry.reason for entry in reader.similar("1", explain=True).items)

@@ -23,6 +23,7 @@ VALID = {
 }
 BY_NAME = {
     "filter": st.lists(st.sampled_from(["genre:genre 1", "director:director 2"]), max_size=2),
+    "user": st.none(),
     "type": st.sampled_from(["like", "view", "dislike"]),
     "timestamp": st.integers(10**9, 10**9 + 5),
 }

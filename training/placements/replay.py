@@ -47,7 +47,8 @@ class Replay:
 
     def faded(self, times: Floats, now: float, n_windows: float) -> Floats:
         """Each time's weight under a half-life of `n_windows`. An unknown time counts as old."""
-        return np.nan_to_num(np.exp2((times - now) / (n_windows * self.window_seconds)))
+        weights: Floats = np.nan_to_num(np.exp2((times - now) / (n_windows * self.window_seconds)))
+        return weights
 
     def demand(self, items: Ints, times: Floats, now: float) -> Floats:
         """`[n_items, 2]`: the log of each item's count of late, and over a longer time."""

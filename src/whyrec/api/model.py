@@ -111,7 +111,7 @@ class Model(Reader):
 
     def _answer(self, read: Read[Any], request: Strict, ids: dict[str, str]) -> answers.Json:
         snapshot = self._current()
-        if (user := ids.pop("user", None)) is None:
+        if (user := ids.pop("user", getattr(request, "user", None))) is None:
             subject = answers.anonymous(snapshot, request)
         else:
             subject = answers.Subject(snapshot, user, *self._live.history(snapshot.catalogue, user))

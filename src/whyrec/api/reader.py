@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self, TypeAlias, TypedDict, Unpack
 
 from whyrec.api.frames import as_list
-from whyrec.errors import RequestError
 from whyrec.queries import endpoints, results
 from whyrec.queries.answers import Json
 from whyrec.queries.endpoints import R, Read
@@ -40,6 +39,8 @@ class Visit(TypedDict, total=False):
     like: Iterable[Id]
     tried: Iterable[Id]
     dislike: Iterable[Id]
+    without: Iterable[Mapping[str, Any]]
+    """Facts whose paths are cut out of the score, each with `relation` and `tail`."""
 
 
 class VisitArguments(Visit, RecommendArguments, total=False):
@@ -56,8 +57,8 @@ class Reader(ABC):
 
         An unknown user gets the popular items. With `explain=True` each item has a `reason`.
         """
-        if _is_anonymous(user, options):
-            return self._read(endpoints.RECOMMEND_FOR_HISTORY, {"k": k, **options})
+        if _needs_a_body(user, options):
+            return self._read(endpoints.RECOMMEND_FOR_HISTORY, {"user": user, "k": k, **options})
         return self._read(endpoints.RECOMMEND, {"k": k, **options}, user=user)
 
     def recommend_many(
@@ -82,8 +83,8 @@ class Reader(ABC):
         Returns a sentence, up to `paths` paths, and the score split by part and by history item.
         Raises `UnknownItemError` if the item is not in the catalogue.
         """
-        if _is_anonymous(user, visit):
-            fields = {"item": item, "paths": paths, **visit}
+        if _needs_a_body(user, visit):
+            fields = {"user": user, "item": item, "paths": paths, **visit}
             return self._read(endpoints.EXPLAIN_FOR_HISTORY, fields)
         return self._read(endpoints.EXPLAIN, {"paths": paths, **visit}, user=user, item=item)
 
@@ -153,10 +154,8 @@ class Reader(ABC):
         """The table of `recommend_many`."""
 
 
-def _is_anonymous(user: Id | None, fields: Mapping[str, Any]) -> bool:
-    if user is not None and (given := sorted(fields.keys() & Visit.__optional_keys__)):
-        raise RequestError(f"Give a user or `{given[0]}`, but not both.")
-    return user is None
+def _needs_a_body(user: Id | None, fields: Mapping[str, Any]) -> bool:
+    return user is None or not Visit.__optional_keys__.isdisjoint(fields)
 
 
 def _with_lists(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -56,7 +56,7 @@ def _typed_events(
             f"{unknown[0]!r} is not a feedback type. Use one of: {', '.join(types)}."
         )
     return [
-        (event.item, types[event.type], event.timestamp and unix_seconds(event.timestamp))
+        (event.item, types[event.type], unix_seconds(event.timestamp) if event.timestamp else None)
         for event in history
         if types[event.type] != IGNORE
     ]
@@ -71,7 +71,7 @@ def recommend(subject: Subject, query: requests.ListQuery, ranked: Ranked | None
     if not (items := answer["items"]):
         answer["reason"] = why_empty(snapshot.catalogue, history, options)
     if query.explain:
-        snapshot.explainer.add_reasons(subject.user, history, items)
+        snapshot.explainer.add_reasons(subject.user, history, items, options.without)
     return answer
 
 
@@ -97,7 +97,10 @@ def explain_many(wanted: Sequence[tuple[Subject, requests.ExplainQuery, int]]) -
     explanations = []
     for snapshot, group in groupby(wanted, lambda one: one[0].snapshot):
         explanations += snapshot.explainer.explain_many(
-            [Question(who.user, who.history, item, query.paths) for who, query, item in group]
+            [
+                Question(who.user, who.history, item, query.paths, requests.cuts(query))
+                for who, query, item in group
+            ]
         )
     return [
         _with_status(dict(explanation), subject)
@@ -132,6 +135,8 @@ def similar(subject: Subject, query: requests.SimilarQuery, item: str) -> Json:
     answer: Json = {"item": item, "model": snapshot.version, "items": items}
     if not items:
         answer["reason"] = why_empty(catalogue, History.of(dislike=[index]), query.options)
+    if query.explain:
+        snapshot.explainer.add_similar_reasons(index, items)
     return _with_status(answer, subject)
 
 

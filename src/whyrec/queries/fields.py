@@ -78,6 +78,6 @@ def example(**fields: Any) -> ConfigDict:
 def describe(errors: Sequence[Mapping[str, Any]]) -> str:
     """A sentence for each of pydantic's first few errors. The input, maybe huge, is not quoted."""
     return " ".join(
-        f"{'.'.join(str(part)[:64] for part in error['loc'])}: {error['msg']}."
+        f"{'.'.join(str(part)[:64] for part in error['loc']) or 'body'}: {error['msg']}."
         for error in errors[:3]
     )

@@ -11,7 +11,8 @@ def again(subject: Subject, query: requests.ListQuery) -> Json:
     snapshot, history = subject.snapshot, subject.history
     repeats = snapshot.placements.repeats(history)
     ranked = snapshot.placements.page(repeats.scores, query.options, repeats.items)
-    answer = list_answer(subject, ranked) | {"source": "personal"}
+    answer = list_answer(subject, ranked)
+    answer["source"] = "personal"
     if not len(ranked.items):
         answer["reason"] = (
             "None of the user's items is left for this page."

@@ -1,9 +1,9 @@
 """What each read accepts, with every limit. HTTP, Python and the command line all use these."""
 
 from functools import cached_property, lru_cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from whyrec.lists.options import MAX_EXCLUDED, MAX_FILTERS, MAX_OFFSET, ListOptions
 from whyrec.queries.fields import MAX_BATCH, Id, K, Name, Strict, Text, Timestamp, example
@@ -38,19 +38,19 @@ class SimilarQuery(Strict):
         description="`relation:value` or `relation:low..high`. OR within a relation, AND across.",
     )
     diversity: float = Field(0, ge=0, le=1, description="From 0, the best, to 1, the most varied.")
+    explain: bool = Field(False, description="Give each item its best reason.")
 
     @cached_property
     def options(self) -> ListOptions:
         """The same options, as the recommender takes them."""
         include_seen = isinstance(self, ListQuery) and self.include_seen
         return _list_options(
-            self.k, self.offset, self.exclude, self.filter, include_seen, self.diversity
+            self.k, self.offset, self.exclude, self.filter, include_seen, self.diversity, cuts(self)
         )
 
 
 class ListQuery(SimilarQuery):
     include_seen: bool = Field(False, description="Let liked and tried items back in.")
-    explain: bool = Field(False, description="Give each item its best reason.")
 
     @cached_property
     def cache_key(self) -> str:
@@ -87,15 +87,38 @@ _Entry = Annotated[PastEvent, BeforeValidator(_as_event, json_schema_input_type=
 _Items = Annotated[tuple[Id, ...], Field(max_length=MAX_HISTORY, fail_fast=True)]
 
 
-class Visit(Strict):
-    """The history of an anonymous visitor."""
+class CutFact(Strict):
+    """A fact of the items that are scored, as an explanation's `facts` names it."""
 
+    relation: Name
+    tail: Id
+
+
+class Visit(Strict):
+    """The history of an anonymous visitor, or else a known user; and the facts to cut, if any."""
+
+    user: Id | None = Field(None, description="Use this user's stored history.")
     history: tuple[_Entry, ...] = Field(
         (), max_length=MAX_HISTORY, fail_fast=True, description="Events or item ids, oldest first."
     )
     like: _Items = ()
     tried: _Items = ()
     dislike: _Items = ()
+    without: tuple[CutFact, ...] = Field(
+        (), max_length=MAX_FILTERS, fail_fast=True, description="Cut the paths through these facts."
+    )
+
+    @model_validator(mode="after")
+    def _check_one_history(self) -> Self:
+        if self.user is not None and (self.history or self.like or self.tried or self.dislike):
+            raise ValueError("give a user or a history, but not both")
+        return self
+
+
+def cuts(request: Strict) -> tuple[tuple[str, str], ...]:
+    """The facts that a request cuts, as (relation, tail)."""
+    facts = request.without if isinstance(request, Visit) else ()
+    return tuple((fact.relation, fact.tail) for fact in facts)
 
 
 class VisitList(Visit, ListQuery):

@@ -59,6 +59,7 @@ class Edge(Result):
     """The step between two neighbouring nodes of a path."""
 
     relation: str
+    event: str | None = Field(None, description="On a step of feedback: the type of the event.")
     inverse: bool = Field(False, description="The step runs from tail to head.")
     attention: float | None = Field(
         None, description="KGAT's on a fact; on feedback, its part of the user's weight."
@@ -71,9 +72,10 @@ class Path(Result):
     text: str
     kind: str
     weight: float = Field(description="From 0 to 1; orders the paths of one answer.")
-    contribution: float | None = Field(None, description="The part of the score that this path is.")
+    contribution: float = Field(description="The part of the score that this path is.")
     nodes: list[Node]
     edges: list[Edge]
+    others: list[str] = Field([], description="The other history items that the text counts.")
 
 
 class Item(Result):
@@ -90,7 +92,8 @@ class FactContribution(Result):
     """What the paths through one of the explained item's facts add to its score."""
 
     relation: str
-    tail: str
+    tail: str | None = Field(description="Null for a hidden item.")
+    name: str | None = Field(None, description="The title, where the tail is an item.")
     contribution: float
 
 

@@ -60,7 +60,8 @@ def habits_of(likes: Events, now: float, half_life_seconds: float) -> Habits:
     strength faded by visits and by time.
     """
     if not len(likes):
-        return Habits(*np.zeros((4, 0), np.intp), np.zeros((0, len(DEFAULT_WEIGHTS))))
+        none = np.zeros(0, np.intp)
+        return Habits(none, none, none, none, np.zeros((0, len(DEFAULT_WEIGHTS))))
     is_dated = ~np.isnan(likes.times)
     days = np.where(is_dated, likes.times // DAY_SECONDS, -np.inf)
     order = np.lexsort((days, likes.users))

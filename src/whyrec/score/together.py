@@ -7,6 +7,7 @@ B is sparse, and `item_scores` holds how fast the demand for an item is rising.
 `whyrec.training.placements.together` fits both.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,4 +34,5 @@ def basket_scores(items: Ints, scores: Floats, given: Ints, n_items: int) -> Flo
     """
     rows = given[given < len(items)]
     totals = np.bincount(items[rows].ravel(), scores[rows].ravel(), n_items)
-    return (totals / np.sqrt(len(given))).astype(np.float32)
+    scaled: Floats = np.divide(totals, math.sqrt(len(given)), dtype=np.float32)
+    return scaled
