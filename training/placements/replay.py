@@ -56,4 +56,5 @@ class Replay:
             np.bincount(items, self.faded(times, now, n_windows), self.scorer.n_items)
             for n_windows in (0.4, 3)
         ]
-        return np.log(np.column_stack(counts) + 0.5)
+        logs: Floats = np.log(np.column_stack(counts) + 0.5)
+        return logs
