@@ -123,9 +123,11 @@ def test_a_client_names_what_stands_between_it_and_an_answer(artifacts):
     assert "secret" not in f"{raised.value} {client!r}"
 
 
-def test_results_show_in_a_notebook_with_their_text_as_text(model, client):
-    title = "<script>&"
-    client.put_items([{"item": item, "title": title} for item in range(1, 58)])
+def test_results_show_in_a_notebook_with_their_text_as_text(sample_artifacts, tmp_path):
+    title, artifacts = "<script>&", shutil.copytree(sample_artifacts, tmp_path / "sample")
+    with running(artifacts) as http, whyrec.Client(str(http.base_url)) as client:
+        client.put_items([{"item": item, "title": title} for item in range(1, 307)])
+    model = whyrec.load(artifacts)
     answer = model.recommend("1", k=3, explain=True)
     rows = ElementTree.fromstring(answer._repr_html_()).findall("tbody/tr")
     assert [row[0].text for row in rows] == answer.table["item"]
