@@ -104,7 +104,8 @@ class StoreClient:
     async def _look(self, wanted: list[Slot | None]) -> Sequence[LookupResult | None]:
         slots = [slot for slot in wanted if slot]
         to_cache, self._to_cache = self._to_cache, {}
-        if self.outage or not (seen := await self._read(self._look_up(slots, to_cache))):
+        is_down = self.outage or self._must_open
+        if is_down or not (seen := await self._read(self._look_up(slots, to_cache))):
             return [None] * len(wanted)
         changed, trimmed, found = seen.changed, seen.trimmed, zip(*seen[2:], strict=True)
         return [

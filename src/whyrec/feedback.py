@@ -7,6 +7,7 @@ a file, the live store or the archive.
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -97,6 +98,7 @@ def likely_types(kinds: Ints, strengths: Floats, authorities: Ints) -> Ints:
     return np.choose(authorities, [implicit, EventType.INTERACTION, kinds]).astype(np.uint8)
 
 
+@lru_cache(maxsize=1024)
 def constant(value: float, dtype: type, length: int) -> NDArray[Any]:
     """A read-only column that repeats one value, and takes no memory."""
     return np.ndarray(length, dtype, np.array(value, dtype).tobytes(), strides=(0,))
@@ -222,10 +224,13 @@ def winning_events(pairs: Ints, types: Ints, times: Floats, strengths: Floats) -
     Higher authority wins, then the later time (an unknown time, NaN, is the earliest), then the
     like, and then the stronger event. Of undated events, the later position wins.
     """
+    order = pairs.argsort()
+    ordered = pairs[order]
+    if not np.count_nonzero(ordered[1:] == ordered[:-1]):
+        return order
     is_dated = ~np.isnan(times)
     ties = (key * is_dated for key in (types, strengths, ~KINDS.take(types)))
     order = np.lexsort((*ties, np.fmax(times, -np.inf), AUTHORITIES.take(types), pairs))
-    ordered = pairs[order]
     is_last = np.ones(len(order), dtype=bool)
     is_last[:-1] = ordered[1:] != ordered[:-1]
     return order[is_last]
@@ -295,10 +300,10 @@ def _copies(events: Events) -> tuple[Flags, Floats]:
         is_matched &= is_posted | is_copy
 
     # Only the groups that have both sources can hold more copies.
-    both: Any = np.intersect1d(groups[is_posted], groups[~is_posted]) if is_posted.any() else []
-    if not len(both):
+    if not is_posted.any():
         return is_copy, quantities
-    order = np.flatnonzero(np.isin(groups, both) & ~is_matched)
+    n_posted, n_all = np.bincount(groups, is_posted), np.bincount(groups)
+    order = np.flatnonzero(((n_posted > 0) & (n_posted < n_all))[groups] & ~is_matched)
     order = order[np.lexsort((np.fmax(events.times[order], -np.inf), groups[order]))]
     while len(order) > 1:
         # An undated row matches at any distance, once the dated ones have had their turn.

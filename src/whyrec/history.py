@@ -1,6 +1,6 @@
 """Users' feedback as arrays, with one entry per user and item."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Self
@@ -29,8 +29,7 @@ class History:
     recorded_types: Ints | None = None
     withheld: Ints = field(default_factory=lambda: _NO_ITEMS)
     """Items that the user returned, which no list of theirs holds. Most are not among `items`."""
-    events: Events | None = None
-    """All the events behind it, if any are live. Their items may be past the catalogue's end."""
+    read_events: Callable[[], Events] | None = None
 
     @classmethod
     def from_events(cls, events: Events, n_items: int, user_index: int | None = None) -> Self:
@@ -43,7 +42,7 @@ class History:
             returned = withheld.astype(np.int32)  # A pair's lower half is its item.
             returned = returned[returned < n_items]
         columns = counting.kinds, counting.strengths, counting.authorities, counting.times
-        return cls(counting.items, *columns, user_index, counting.types, returned, events)
+        return cls(counting.items, *columns, user_index, counting.types, returned, lambda: events)
 
     @classmethod
     def of(
@@ -55,6 +54,11 @@ class History:
 
     def __len__(self) -> int:
         return len(self.items)
+
+    @property
+    def events(self) -> Events | None:
+        """All the events behind it, if any are live. Items may be past the catalogue's end."""
+        return self.read_events() if self.read_events else None
 
     @property
     def types(self) -> Ints:

@@ -2,19 +2,33 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from whyrec.feedback import STRENGTHS, TYPE_CODES, Events, EventType, constant, counting_events
+from whyrec.feedback import (
+    AUTHORITIES,
+    COPY_SECONDS,
+    EVENT_MEANINGS,
+    KINDS,
+    STRENGTHS,
+    TYPE_CODES,
+    TYPE_NAMES,
+    Events,
+    EventType,
+    constant,
+    counting_events,
+    winning_events,
+)
 from whyrec.history import EventLog, History, events_of
 from whyrec.items.catalogue import Catalogue
 from whyrec.live.archive import Position
 from whyrec.live.records import Deletion, Event, identity
 from whyrec.storage.bundle import Bundle
 
-NO_HISTORY = History.of()
+NO_HISTORY = replace(History.of(), recorded_types=np.zeros(0, np.uint8))
 STEP_SECONDS = 1 / 1024
 
 _logs: WeakKeyDictionary[Bundle, EventLog] = WeakKeyDictionary()
@@ -54,45 +68,62 @@ def merged_history(
         return NO_HISTORY if index is None else bundle.histories[index], []
 
     by_identity = {identity(event.key): event for event in reversed(events)}
-    parts = []
+    trained = NO_HISTORY
     if index is not None:
-        parts.append(trained := event_log(bundle).events(index, index + 1))
-        for known in trained.identities[trained.is_posted].tolist():
-            by_identity.pop(known, None)
+        log, trained = event_log(bundle), bundle.histories[index]
+        own = slice(log.offsets.item(index), log.offsets.item(index + 1))
+        if log.is_posted is not None and log.identities is not None:
+            for known in log.identities[own][log.is_posted[own]].tolist():
+                by_identity.pop(known, None)
         if not by_identity:
-            return bundle.histories[index], []
-    posted, unknown = _as_columns(catalogue, index or 0, by_identity)
+            return trained, []
+
+    _, item_ids, type_names, seconds, _, details, _ = zip(*by_identity.values(), strict=True)
+    indices: dict[str, Any] = {item: catalogue.index(item) for item in set(item_ids)}
+    unknown = [item for item, found in indices.items() if found is None]
+    indices |= {item: past_the_end for past_the_end, item in enumerate(unknown, len(catalogue))}
+    items = np.array([indices[item] for item in item_ids], np.int32)
+    types = np.array([TYPE_CODES[name] for name in type_names], np.uint8)
+    strengths, times = STRENGTHS.take(types), np.array(seconds, np.float64)
     if bundle.manifest.format_version == 1:  # Its model was trained with skips at full weight.
-        posted.strengths[posted.types == EventType.SKIP.value] = 1
-    history = History.from_events(Events.joined([*parts, posted]), len(catalogue), index)
+        strengths[types == EventType.SKIP.value] = 1
+
+    def all_events() -> Events:
+        quantities = [more and more.get("quantity") for more in details] if any(details) else None
+        posted = events_of(
+            *(constant(index or 0, np.int32, len(items)), items, types, strengths, times),
+            quantities=quantities and np.array(quantities, np.float32),
+            identities=np.fromiter(by_identity, np.uint64, len(items)),
+            is_posted=constant(True, np.bool_, len(items)),
+        )
+        return Events.joined([posted] if index is None else [log.events(index, index + 1), posted])
+
+    is_plain = not unknown and EVENT_MEANINGS.keys() >= set(type_names)
+    if is_plain and (index is None or _are_settled(log, own, {*indices.values()}, min(seconds))):
+        # Most requests: nothing here can be a copy or withdraw anything, which saves most steps.
+        new: Sequence[Any] = items, types, times, strengths
+        old = trained.items, trained.types, trained.times, trained.strengths
+        columns: list[Any] = [np.concatenate(pair) for pair in zip(old, new, strict=True)]
+        won = winning_events(*columns)
+        entries, codes, moments, weights = (column.take(won) for column in columns)
+        meanings = KINDS.take(codes), weights, AUTHORITIES.take(codes)
+        return History(entries, *meanings, moments, index, codes, trained.withheld, all_events), []
+    history = History.from_events(joined := all_events(), len(catalogue), index)
     if unknown:
-        lacking = counting_events(posted[posted.items >= len(catalogue)]).items - len(catalogue)
+        lacking = counting_events(joined[joined.items >= len(catalogue)]).items - len(catalogue)
         unknown = sorted(unknown[place] for place in lacking.tolist())
     return history, unknown
 
 
-def _as_columns(
-    catalogue: Catalogue, user_index: int, by_identity: dict[int, Event]
-) -> tuple[Events, list[str]]:
-    """Also gives the ids that the catalogue lacks, which are numbered after its own."""
-    _, item_ids, type_names, times, _, details, _ = zip(*by_identity.values(), strict=True)
-    indices: dict[str, Any] = {item: catalogue.index(item) for item in set(item_ids)}
-    unknown = [item for item, index in indices.items() if index is None]
-    indices |= {item: index for index, item in enumerate(unknown, len(catalogue))}
-    n_events = len(item_ids)
-    types = np.fromiter(map(TYPE_CODES.__getitem__, type_names), np.uint8, n_events)
-    quantities = [more and more.get("quantity") for more in details] if any(details) else None
-    columns = events_of(
-        constant(user_index, np.int32, n_events),
-        np.fromiter(map(indices.__getitem__, item_ids), np.int32, n_events),
-        types,
-        STRENGTHS.take(types),
-        np.array(times, np.float64),
-        quantities=quantities and np.array(quantities, np.float32),
-        identities=np.fromiter(by_identity, np.uint64, n_events),
-        is_posted=constant(True, np.bool_, n_events),
+def _are_settled(log: EventLog, rows: slice, items: set[int], since: float) -> bool:
+    """Whether these rows' events on some items are all plain entries, from well before a time."""
+    logged = log.items[rows].tolist()
+    return items.isdisjoint(logged) or all(
+        TYPE_NAMES[log.types.item(row)] in EVENT_MEANINGS
+        and log.times.item(row) <= since - COPY_SECONDS
+        for row, item in enumerate(logged, rows.start)
+        if item in items
     )
-    return columns, unknown
 
 
 def visitor_history(
