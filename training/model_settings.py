@@ -1,6 +1,6 @@
 """The settings of the three trained models. None means that `train` chooses the value."""
 
-from typing import ClassVar, Literal, Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -16,8 +16,6 @@ class Section(BaseModel):
 
 class ModelSettings(Section):
     """What the three models and their training loop share."""
-
-    usual_epochs: ClassVar[int] = 50
 
     objective: Literal["softmax", "pairwise", "click"] = Field(
         "softmax", description="The served score's softmax, the papers' BPR, or ripple's clicks."
@@ -55,31 +53,48 @@ class ModelSettings(Section):
             raise ValueError("hidden_share must be 0 under the pairwise objective, and only there")
         return self
 
+    @property
+    def usual_epochs(self) -> int:
+        """The epochs for data that fits in one step. Larger data gets fewer."""
+        return 50
+
+    def for_graph(self, *, has_facts: bool) -> Self:
+        """These settings, with those that depend on whether the data has facts filled in."""
+        return self
+
 
 class KGATSettings(ModelSettings):
     objective: Literal["softmax", "pairwise"] = Field("softmax", description="Or the paper's BPR.")
     aggregator: Aggregator = Field("bi-interaction", description="How a node takes in messages.")
-    depth: int = Field(1, ge=1, le=4, description="Layers.")
+    depth: int | None = Field(None, ge=1, le=4, description="Layers; unset, 2 if there are facts.")
     taper: bool = Field(False, description="Halve the width at each layer after the first.")
     dropout: float = Field(0.0, ge=0, lt=1, description="On each layer's output.")
     transr: bool = Field(True, description="Train the graph loss.")
     attention: bool = Field(True, description="False gives every edge of a node the same weight.")
     graph_batch: int = Field(1024, ge=1, description="Facts in a step's graph loss.")
     graph_weight: float = Field(0.1, ge=0, description="The graph loss's weight.")
-    attention_every: int = Field(10, ge=1, description="Steps between refreshes of attention.")
+    attention_every: int = Field(3, ge=1, description="Steps between computations of attention.")
+
+    @property
+    def usual_epochs(self) -> int:
+        """A deeper model learns more in a step, and each step takes longer."""
+        return 50 if self.depth == 1 else 30
+
+    def for_graph(self, *, has_facts: bool) -> Self:
+        """A second layer computes each entity from its items. With no facts, it gains nothing."""
+        return self.model_copy(update={"depth": self.depth or (2 if has_facts else 1)})
 
 
 class RippleSettings(ModelSettings):
     objective: Literal["softmax", "click"] = Field("softmax", description="Or the paper's clicks.")
     hops: int = Field(2, ge=1, le=8, description="Ripple sets per query.")
     set_size: int = Field(16, ge=1, le=256, description="Facts per ripple set.")
+    attention: bool = Field(True, description="False ignores the query, and averages each set.")
     lambda2: float = Field(0.01, ge=0, description="The weight of the loss on facts.")
     co_liked: int = Field(16, ge=0, description="Co-liked items among an item's facts.")
 
 
 class SIGformerSettings(ModelSettings):
-    usual_epochs: ClassVar[int] = 75  # its steps are the cheapest
-
     objective: Literal["softmax", "pairwise"] = Field("softmax", description="Or the paper's BPR.")
     depth: int = Field(1, ge=1, le=6, description="Layers.")
     walk_length: int = Field(2, ge=1, le=6, description="Edges in the walks that find keys.")
@@ -88,3 +103,8 @@ class SIGformerSettings(ModelSettings):
     spectral_encoding: bool = Field(True, description="Use P_s.")
     path_encoding: bool = Field(True, description="Use P_p.")
     negative_edges: bool = Field(True, description="False drops tried and disliked items.")
+
+    @property
+    def usual_epochs(self) -> int:
+        """Its steps are the cheapest of the three."""
+        return 75

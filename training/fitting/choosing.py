@@ -1,17 +1,16 @@
 """Filling in, on validation, the settings that the user left open."""
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
 from whyrec.score.blend import Fade
 from whyrec.training.coordinate_search import coordinate_search
+from whyrec.training.fitting.network_settings import choose_temperature, filled
 from whyrec.training.learning.loop import seed_torch
 from whyrec.training.learning.trainer import Trainer
-from whyrec.training.model_settings import ModelSettings, SIGformerSettings
+from whyrec.training.model_settings import ModelSettings
 from whyrec.training.parts.spectrum import choose_spectrum, factorise, spectrum_block
 from whyrec.training.progress import say
 from whyrec.training.settings import Settings, SpectrumSettings
@@ -23,13 +22,7 @@ FADE_FLOORS = [0.1, 0.25]
 LEAST_FADE_GAIN = 1.005
 DISLIKE_STRENGTHS = [0.02, 0.05, 0.12, 0.3]
 LEAST_DISLIKE_GAIN = 1.01
-TEMPERATURES = [0.06, 0.08, 0.11, 0.15, 0.2, 0.27]
-PILOT_SHARE = 1 / 3
-LEAST_STEP_EDGES = 80_000
 MOST_SEARCHED_ROWS = 1_500_000
-MOST_EDGES_SEEN = 16_000_000
-
-Chosen = TypeVar("Chosen", bound=ModelSettings)
 
 
 def choose(task: Task, settings: Settings, trainer: Trainer) -> tuple[Task, Settings]:
@@ -51,58 +44,13 @@ def choose(task: Task, settings: Settings, trainer: Trainer) -> tuple[Task, Sett
         "beta": max(spectrum.negative_weight, 0) / 4,
     }
     if any(m.objective == "softmax" and m.temperature is None for m in models.values()):
-        shared["temperature"] = _choose_temperature(sample, shared["beta"], trainer)
+        shared["temperature"] = choose_temperature(sample, shared["beta"], trainer)
     models = {name: filled(model, shared, task) for name, model in models.items()}
     has_times = settings.blend.time and not np.isnan(task.rows.times).all()
     if has_times and (fade := _choose_fade(sample, spectrum, trainer.seed)):
         task = replace(task, fade=fade)
     blend = settings.blend.model_copy(update={"dislike_strength": task.dislike_strength})
     return task, settings.model_copy(update={**models, "spectrum": spectrum, "blend": blend})
-
-
-def filled(model: Chosen, values: Mapping[str, float], task: Task) -> Chosen:
-    """Set what is open from `values`, and the sizes of the work from the size of the data.
-
-    Small data gets some dozens of full steps. Larger data gets more steps in fewer
-    passes, and so needs less noise. A step costs in proportion to the catalogue as well as to its
-    edges, so a large catalogue gets large steps.
-    """
-    n_edges, n_items = len(task.rows), task.inventory.n_items
-    step_edges = model.step_edges or max(LEAST_STEP_EDGES, 3 * n_items)
-    passes = math.ceil(model.usual_epochs / math.sqrt(math.ceil(n_edges / step_edges)))
-    epochs = model.epochs or min(passes, round(MOST_EDGES_SEEN / n_edges) or 1)
-    sizes = {
-        "step_edges": step_edges,
-        "epochs": epochs,
-        "check_every": math.ceil(epochs / 5),
-        "noise": min(0.7 * epochs / 50, 0.85),
-        "negatives": min(max(n_items // 8, 512), 3072 if n_edges < 2e6 else 1024),
-    }
-    open_values = {k: v for k, v in {**sizes, **values}.items() if getattr(model, k) is None}
-    return model.model_copy(update=open_values)
-
-
-def _choose_temperature(task: Task, beta: float, trainer: Trainer) -> float:
-    """By short runs of the fastest model."""
-    start = {"temperature": 0.15}
-    if task.validation is None or not task.validation.with_history(1):
-        return start["temperature"]
-    usual = filled(SIGformerSettings(), {}, task)
-    assert usual.epochs is not None
-    epochs = math.ceil(usual.epochs * PILOT_SHARE)
-    pilot = SIGformerSettings(
-        dimension=64,
-        beta=beta,
-        epochs=epochs,
-        check_every=epochs,
-        walk_length=1,
-        spectral_encoding=False,
-    )
-
-    def evaluate(values: dict[str, float]) -> float:
-        return trainer.train("sigformer", filled(pilot, values, task), task).curve.quality[-1]
-
-    return coordinate_search(start, {"temperature": TEMPERATURES}, evaluate)["temperature"]
 
 
 def _with_dislike_strength(task: Task, spectrum: SpectrumSettings, seed: int) -> Task:

@@ -16,7 +16,7 @@ from whyrec.storage.graph import FactGraph
 from whyrec.training.model_settings import KGATSettings
 from whyrec.training.models.base import Model
 from whyrec.training.models.inductive import InductiveModel
-from whyrec.training.models.kgat_layers import TransR, aggregators
+from whyrec.training.models.kgat_layers import HeadGroups, PeriodicLogits, TransR, aggregators
 from whyrec.training.models.transductive import TransductiveModel
 from whyrec.training.tensors.dense import unit_rows
 from whyrec.training.tensors.facts import Facts, directed_relations
@@ -25,6 +25,10 @@ from whyrec.training.tensors.sparse import Edges
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
+
+TAIL_DEGREE_EXPONENT = 0.4
+"""Attention on a fact grows with its tail's degree to this power. The ranking loss must not choose
+it: that loss favours the rarest tails, whose embeddings can memorise an item's training edges."""
 
 
 def build(settings: KGATSettings, feedback: Feedback, facts: Facts) -> Model[KGATSettings]:
@@ -36,12 +40,8 @@ def build(settings: KGATSettings, feedback: Feedback, facts: Facts) -> Model[KGA
 class TransductiveKGAT(TransductiveModel[KGATSettings]):
     """KGAT as published: likes are `interact` edges, under the same softmax as the facts.
 
-    As in the authors' code, training recomputes the attention only every few steps, and the
-    ranking loss does not reach it. Outside training it is always computed afresh.
+    As in the authors' code, only the graph loss trains the attention.
     """
-
-    logits: Tensor
-    n_steps: Tensor
 
     def __init__(self, settings: KGATSettings, feedback: Feedback, facts: Facts) -> None:
         super().__init__(settings, feedback, facts.n_nodes)
@@ -53,12 +53,12 @@ class TransductiveKGAT(TransductiveModel[KGATSettings]):
             nn.init.xavier_uniform_(table.data)
         numbers = torch.arange(self.edges.n_rows, device=relations.device)
         self._items_and_users = torch.cat([numbers[: self.n_items], numbers[facts.n_nodes :]])
-        self.register_buffer("logits", torch.zeros(len(self.edges)))
-        self.register_buffer("n_steps", torch.zeros((), dtype=torch.int64))
+        self._groups = HeadGroups(self.edges, relations)
+        self.periodic = PeriodicLogits(len(self.edges), settings.attention_every)
 
     def propagate(self, feedback: Feedback) -> Tensor:
         nodes = torch.cat([self.nodes, self.users])
-        attention = self.edges.softmax(self._step_logits() if self.training else self._logits())
+        attention = self.edges.softmax(self.periodic(self._logits))
         outputs = [torch.cat([self.nodes[: self.n_items], self.users])]
         for layer in self.layers:
             nodes = layer(nodes, self.edges.gather(attention, nodes))
@@ -69,36 +69,23 @@ class TransductiveKGAT(TransductiveModel[KGATSettings]):
         return self.transr.loss(torch.cat([self.nodes, self.users]), self.settings)
 
     def extra_arrays(self, feedback: Feedback, graph: FactGraph) -> "dict[str, DataclassInstance]":
-        return {"graph": self.attend(graph)}
-
-    def attend(self, graph: FactGraph) -> FactGraph:
         is_fact = self.transr.relations < self.facts.n_relations
-        return _with_attention(graph, self.facts, self._logits()[is_fact])
+        return {"graph": _with_attention(graph, self.facts, self._logits()[is_fact])}
 
     @torch.no_grad()
     def _logits(self) -> Tensor:
         if not self.settings.attention:
-            return self.logits
-        return self.transr.attention_logits(torch.cat([self.nodes, self.users]))
-
-    def _step_logits(self) -> Tensor:
-        self.n_steps = self.n_steps.cpu()  # Reading it from a GPU would stall every step.
-        if self.n_steps % self.settings.attention_every == 0:
-            self.logits = self._logits()
-        self.n_steps += 1
-        return self.logits
+            return self.nodes.new_zeros(len(self.edges))
+        return self.transr.attention_logits(torch.cat([self.nodes, self.users]), self._groups)
 
 
 class InductiveKGAT(InductiveModel[KGATSettings]):
     """KGAT without user embeddings.
 
+    The ranking loss trains the attention on facts: pi, plus a learned number for each relation.
     A history that training never saw must have attention too, so a feedback edge's attention is
-    its share of the node's feedback. The ranking loss also learns a prior on the facts' attention,
-    by relation and by the tail's degree, and how much each layer listens to facts and to feedback.
+    its share of the node's feedback. Each layer learns how much it takes from each kind of edge.
     """
-
-    logits: Tensor
-    n_steps: Tensor
 
     def __init__(self, settings: KGATSettings, feedback: Feedback, facts: Facts) -> None:
         super().__init__(settings, feedback, facts.n_nodes)
@@ -106,24 +93,19 @@ class InductiveKGAT(InductiveModel[KGATSettings]):
         self.transr = TransR(edges, facts.relations, facts.n_relations, self.dimension)
         self.layers = aggregators(settings, self.dimension, nn.init.eye_)
         self.relation_priors = nn.Parameter(torch.zeros(facts.n_relations))
-        self.degree_prior = nn.Parameter(torch.tensor(-0.5))
         # Per layer: the node itself, its facts, its feedback, and the layer's part of the output.
-        self.log_gains = nn.Parameter(torch.tensor([[-2.0, 0.0, 1.0, 2.0]] * settings.depth))
+        self.log_gains = nn.Parameter(torch.tensor([[-2.0, 0.0, 1.0, 2.0]] * len(self.layers)))
         self._item_edges = edges.head(self.n_items)
-        self._log_tail_degrees = edges.degrees.clamp_min(1).log().index_select(0, edges.columns)
-        self.register_buffer("logits", torch.zeros(len(edges)))
-        self.register_buffer("n_steps", torch.zeros((), dtype=torch.int64))
+        self._degree_priors = TAIL_DEGREE_EXPONENT * edges.degrees.clamp_min(1).log()[edges.columns]
+        attended = self._item_edges if len(self.layers) == 1 else edges
+        self._groups = HeadGroups(attended, facts.relations)
+        self.periodic = PeriodicLogits(len(attended), settings.attention_every)
 
     def propagate(self, feedback: Feedback) -> Tensor:
-        if self.training and self.settings.attention:
-            self.n_steps = self.n_steps.cpu()
-            if self.n_steps % self.settings.attention_every == 0:
-                self.logits = self.transr.attention_logits(self.nodes.detach()).detach()
-            self.n_steps += 1
         nodes, seen, weights = self.input_nodes(), feedback.edges, self.edge_weights(feedback)
         users = self.input_users(feedback, nodes[: self.n_items])
         user_shares = seen.reversed.shares(weights.index_select(0, seen.reverse_order))
-        logits, outputs = self._logits(), [nodes[: self.n_items]]
+        logits, outputs = self._logits(nodes, self._groups), [nodes[: self.n_items]]
         for layer, gains in zip(self.layers, self.log_gains.exp(), strict=True):
             own, of_facts, of_feedback, of_output = gains
             # Only the items' output is used, so the last layer skips users and entities.
@@ -144,21 +126,22 @@ class InductiveKGAT(InductiveModel[KGATSettings]):
     def graph_loss(self) -> Tensor | float:
         return self.transr.loss(self.nodes, self.settings)
 
-    def extra_arrays(self, feedback: Feedback, graph: FactGraph) -> "dict[str, DataclassInstance]":
-        return {"graph": self.attend(graph)}
-
     @torch.no_grad()
-    def attend(self, graph: FactGraph) -> FactGraph:
-        return _with_attention(graph, self.facts, self._logits())
+    def extra_arrays(self, feedback: Feedback, graph: FactGraph) -> "dict[str, DataclassInstance]":
+        self.eval()
+        logits = self._logits(
+            self.input_nodes(), HeadGroups(self.facts.edges, self.facts.relations)
+        )
+        return {"graph": _with_attention(graph, self.facts, logits)}
 
-    def _logits(self) -> Tensor:
+    def _logits(self, nodes: Tensor, groups: HeadGroups) -> Tensor:
+        """The attention logits of the edges in `groups`, which are the first of the facts."""
+        n_edges = len(groups.order)
         if not self.settings.attention:
-            return self.logits
-        by_relation = self.relation_priors.index_select(0, self.facts.relations)
-        return self.logits + (by_relation + self.degree_prior * self._log_tail_degrees)
-
-
-KGAT = InductiveKGAT | TransductiveKGAT
+            return nodes.new_zeros(n_edges)
+        pi: Tensor = self.periodic(lambda: self.transr.attention_logits(nodes, groups))
+        by_relation = self.relation_priors.index_select(0, self.facts.relations[:n_edges])
+        return pi + by_relation + self._degree_priors[:n_edges]
 
 
 def _with_attention(graph: FactGraph, facts: Facts, logits: Tensor) -> FactGraph:

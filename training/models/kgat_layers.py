@@ -23,6 +23,16 @@ LEAK = 0.2
 Initialiser = Callable[[Tensor], Any]
 
 
+class HeadGroups:
+    """Edges grouped by their relation and head, so that a matrix is applied once for each group."""
+
+    def __init__(self, edges: Edges, relations: Tensor) -> None:
+        self.pairs = RelationGroups(relations[: len(edges)], edges.rows, edges.n_rows)
+        self.order = self.pairs.of_edge.argsort(stable=True)
+        rows, tails = self.pairs.of_edge[self.order], edges.columns[self.order]
+        self.to_tails = Edges(rows, tails, len(self.pairs), edges.n_columns)
+
+
 class TransR(nn.Module):
     """Each relation's matrix W_r and translation e_r, over a graph with `relations: [n_edges]`.
 
@@ -34,28 +44,19 @@ class TransR(nn.Module):
         self.edges, self.relations = edges, relations
         self.matrices = nn.Parameter(torch.eye(dimension).repeat(n_relations, 1, 1))
         self.translations = nn.Parameter(torch.zeros(n_relations, dimension))
-        self._groups = RelationGroups(relations, edges.rows, edges.n_rows)
-        self._order = self._groups.of_edge.argsort(stable=True)
-        self._group_edges = Edges(
-            self._groups.of_edge[self._order],
-            edges.columns[self._order],
-            len(self._groups),
-            edges.n_columns,
-        )
 
-    def attention_logits(self, nodes: Tensor) -> Tensor:
-        """pi before the softmax, `[n_edges]`, from `nodes: [n_nodes, d]`.
+    def attention_logits(self, nodes: Tensor, groups: HeadGroups) -> Tensor:
+        """pi before the softmax for each edge in `groups`, from `nodes: [n_nodes, d]`.
 
-        It is computed as `e_t . W_r^T tanh(W_r e_h + e_r)`, so the matrices are applied once per
-        head and relation, and not once per edge.
+        It is computed as `e_t . W_r^T tanh(W_r e_h + e_r)`, which never projects the tails.
         """
-        logits, groups = nodes.new_zeros(len(self.edges)), self._groups
+        logits, pairs = nodes.new_zeros(len(groups.order)), groups.pairs
         if not len(logits):
             return logits
-        heads = groups.project(self.matrices, nodes.index_select(0, groups.nodes))
-        heads = (heads + self.translations.index_select(0, groups.relations)).tanh()
-        queries = groups.project(self.matrices.mT, heads)
-        return logits.index_copy(0, self._order, self._group_edges.dots(queries, nodes))
+        heads = pairs.project(self.matrices, nodes.index_select(0, pairs.nodes))
+        heads = (heads + self.translations.index_select(0, pairs.relations)).tanh()
+        queries = pairs.project(self.matrices.mT, heads)
+        return logits.index_copy(0, groups.order, groups.to_tails.dots(queries, nodes))
 
     def loss(self, nodes: Tensor, settings: KGATSettings) -> Tensor | float:
         """The weighted graph loss of a random sample of edges, each against one wrong tail."""
@@ -71,6 +72,33 @@ class TransR(nn.Module):
         moved = head + self.translations.index_select(0, relations[:size])
         gaps = (moved - wrong).square().sum(1) - (moved - tail).square().sum(1)
         return settings.graph_weight * functional.softplus(-gaps).mean()
+
+
+class PeriodicLogits(nn.Module):
+    """Attention logits that training computes only once in `period` steps, to save time.
+
+    The steps between reuse the last values, without a gradient. Outside training they are always
+    computed, so a model is never evaluated or exported with old attention.
+    """
+
+    last: Tensor
+    n_steps: Tensor
+
+    def __init__(self, n_edges: int, period: int) -> None:
+        super().__init__()
+        self._period = period
+        self.register_buffer("last", torch.zeros(n_edges))
+        self.register_buffer("n_steps", torch.zeros((), dtype=torch.int64))
+
+    def forward(self, compute: Callable[[], Tensor]) -> Tensor:
+        if not self.training:
+            return compute()
+        self.n_steps = self.n_steps.cpu() + 1  # Reading it from a GPU would stall every step.
+        if (self.n_steps - 1) % self._period:
+            return self.last
+        logits = compute()
+        self.last = logits.detach()
+        return logits
 
 
 class Aggregate(nn.Module):
@@ -100,6 +128,7 @@ class Aggregate(nn.Module):
 
 def aggregators(settings: KGATSettings, dimension: int, initialise: Initialiser) -> nn.ModuleList:
     """One `Aggregate` per layer. `initialise` fills each `[dimension, width]` weight matrix."""
+    assert settings.depth is not None
     widths = [max(dimension >> (layer * settings.taper), 1) for layer in range(settings.depth)]
     return nn.ModuleList(
         Aggregate(settings, before, after, initialise)

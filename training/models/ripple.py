@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from whyrec.lists.click import RippleModel
 from whyrec.storage.graph import FactGraph
 from whyrec.training.model_settings import RippleSettings
 from whyrec.training.models.base import Model
@@ -27,6 +26,8 @@ if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 N_PASSES = 8
+FIRST_SHARPNESS = 5.0
+"""What attention multiplies cosines by, before training. Near 1 its softmax would be a mean."""
 
 
 def build(settings: RippleSettings, feedback: Feedback, facts: Facts) -> Model[RippleSettings]:
@@ -81,10 +82,7 @@ class ClickRipple(Model[RippleSettings]):
         return BlockVectors(mean, mean, mean.new_zeros(self.n_items))
 
     def extra_arrays(self, feedback: Feedback, graph: FactGraph) -> "dict[str, DataclassInstance]":
-        return {"ripples": self.servable(feedback)}
-
-    def servable(self, feedback: Feedback) -> RippleModel:
-        return self.ripples.for_serving(self.nodes, feedback)
+        return {"ripples": self.ripples.for_serving(self.nodes, feedback)}
 
     @torch.no_grad()
     def evaluate(self, feedback: Feedback, validation: Validation) -> float:
@@ -96,39 +94,46 @@ class ClickRipple(Model[RippleSettings]):
 
 
 class InductiveRipple(InductiveModel[RippleSettings]):
-    """Ripple attention trained for the served block, with a learned weight for each hop."""
+    """Ripple attention trained for the served block, with a learned weight for each hop.
+
+    All the facts in an item's first ripple set have that item as their head, so the paper's keys
+    `R h` can tell only their relations apart. Here a key also holds a learned multiple of the tail.
+    """
 
     n_passes = N_PASSES
 
     def __init__(self, settings: RippleSettings, feedback: Feedback, facts: Facts) -> None:
         super().__init__(settings, feedback, facts.n_nodes)
-        self.ripples = Ripples(settings, facts, torch.zeros(self.dimension, self.dimension))
+        self.ripples = Ripples(settings, facts, FIRST_SHARPNESS * torch.eye(self.dimension))
+        self.tail_gains = nn.Parameter(torch.full((settings.hops,), FIRST_SHARPNESS))
         self.log_gains = nn.Parameter(_first_log_gains(settings))
 
     def propagate(self, feedback: Feedback) -> Tensor:
-        return _own_ripples(self.ripples, self.input_nodes(), self.log_gains.exp(), feedback)
+        nodes, gains = self.input_nodes(), self.log_gains.exp()
+        return _own_ripples(self.ripples, nodes, gains, feedback, self.tail_gains)
 
     def graph_loss(self) -> Tensor | float:
         return self.ripples.loss(self.nodes)
 
     def extra_arrays(self, feedback: Feedback, graph: FactGraph) -> "dict[str, DataclassInstance]":
-        return {"ripples": self.servable(feedback)}
-
-    def servable(self, feedback: Feedback) -> RippleModel:
         self.eval()
-        return self.ripples.for_serving(self.input_nodes(), feedback)
-
-
-Ripple = InductiveRipple | ClickRipple
+        return {"ripples": self.ripples.for_serving(self.input_nodes(), feedback)}
 
 
 def _first_log_gains(settings: RippleSettings) -> Tensor:
     return 0.5 - torch.arange(settings.hops)
 
 
-def _own_ripples(ripples: Ripples, nodes: Tensor, gains: Tensor, feedback: Feedback) -> Tensor:
+def _own_ripples(
+    ripples: Ripples,
+    nodes: Tensor,
+    gains: Tensor,
+    feedback: Feedback,
+    tail_gains: Tensor | None = None,
+) -> Tensor:
     """Each item plus the responses of its own ripples, weighted by `gains: [n_hops]`."""
     items = nodes[: ripples.facts.n_items]
     seeds = torch.arange(len(items), device=nodes.device)[:, None]
-    responses = ripples(nodes, items, seeds.expand(-1, ripples.settings.set_size), feedback)
+    seeds = seeds.expand(-1, ripples.settings.set_size)
+    responses = ripples(nodes, items, seeds, feedback, tail_gains)
     return items + sum(gain * response for gain, response in zip(gains, responses, strict=True))

@@ -10,6 +10,7 @@ They are drawn from the visible feedback in every step. A node with no edge gets
 """
 
 from dataclasses import dataclass
+from itertools import starmap
 
 import torch
 from torch import Tensor, nn
@@ -27,19 +28,33 @@ SERVED_SET_SIZE = 64
 
 @dataclass(frozen=True)
 class SparseMemory:
-    """A `whyrec.score.ripples.Memory` that never copies vectors out per slot."""
+    """A `whyrec.score.ripples.Memory` that never copies vectors out per slot.
+
+    A slot's key is `R h`, plus `tail_gain` times its tail where that is given.
+    """
 
     keys: Tensor
     key_edges: Edges
     values: Tensor
     value_edges: Edges
     alive: Tensor
+    tail_gain: Tensor | None
 
     def match(self, queries: Tensor) -> Tensor:
-        return self.key_edges.dots(queries, self.keys).view_as(self.alive)
+        logits = self.key_edges.dots(queries, self.keys)
+        if self.tail_gain is not None:
+            logits = logits + self.tail_gain * self.value_edges.dots(queries, self.values)
+        return logits.view_as(self.alive)
 
     def mix(self, attention: Tensor) -> Tensor:
         return self.value_edges.gather(attention.flatten(), self.values)
+
+
+class UniformMemory(SparseMemory):
+    """A memory that ignores the query, so that its response is the mean of its tails."""
+
+    def match(self, queries: Tensor) -> Tensor:
+        return queries.new_zeros(self.alive.shape)
 
 
 class Ripples(nn.Module):
@@ -62,22 +77,33 @@ class Ripples(nn.Module):
         self.matrices = nn.Parameter(first_matrix.repeat(facts.n_relations + 1, 1, 1))
 
     def forward(
-        self, nodes: Tensor, queries: Tensor, seeds: Tensor, feedback: Feedback
+        self,
+        nodes: Tensor,
+        queries: Tensor,
+        seeds: Tensor,
+        feedback: Feedback,
+        tail_gains: Tensor | None = None,
     ) -> list[Tensor]:
-        """Each hop's response `[n, d]` to `queries: [n, d]`, from `seeds: [n, set_size]`."""
+        """Each hop's response `[n, d]` to `queries: [n, d]`, from `seeds: [n, set_size]`.
+
+        With `tail_gains: [n_hops]`, each key also holds that multiple of its fact's tail.
+        """
         graph, groups = self._with_co_liked(feedback), self._groups
         keys = groups.project(self.matrices, nodes.index_select(0, groups.nodes))
         draws = torch.rand(self.settings.hops, *seeds.shape, device=nodes.device)
         rows = torch.arange(len(seeds), device=nodes.device).repeat_interleave(seeds.shape[1])
 
-        def memory(hop: RippleSet) -> SparseMemory:
+        kind = SparseMemory if self.settings.attention else UniformMemory
+
+        def memory(number: int, hop: RippleSet) -> SparseMemory:
             key_edges, value_edges = (
                 Edges(rows, of_edge.index_select(0, hop.edges.flatten()), len(seeds), len(table))
                 for of_edge, table in ((groups.of_edge, keys), (graph.tails, nodes))
             )
-            return SparseMemory(keys, key_edges, nodes, value_edges, hop.alive)
+            tail_gain = None if tail_gains is None else tail_gains[number]
+            return kind(keys, key_edges, nodes, value_edges, hop.alive, tail_gain)
 
-        return responses(queries, map(memory, ripple_sets(graph, seeds, draws)))
+        return responses(queries, starmap(memory, enumerate(ripple_sets(graph, seeds, draws))))
 
     def loss(self, nodes: Tensor) -> Tensor | float:
         """The weighted loss of a random sample of facts, and of as many with a random tail."""
@@ -100,10 +126,9 @@ class Ripples(nn.Module):
         graph = self._with_co_liked(feedback)
         draws = torch.rand(1 + self.settings.hops, max(self.settings.set_size, SERVED_SET_SIZE))
         draws[0] = (torch.arange(draws.shape[1]) + 0.5) / draws.shape[1]  # every seed in turn
+        matrices = self.matrices * self.settings.attention  # Zero keys give uniform attention.
         tensors = (graph.offsets, graph.tails.int(), graph.relations.int())
-        return RippleModel(
-            *(t.detach().cpu().numpy() for t in (*tensors, nodes, self.matrices, draws))
-        )
+        return RippleModel(*(t.detach().cpu().numpy() for t in (*tensors, nodes, matrices, draws)))
 
     def _with_co_liked(self, feedback: Feedback) -> RippleGraph:
         """Point each slot at a random item of a random user who liked or tried the slot's item."""

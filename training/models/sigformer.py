@@ -42,7 +42,8 @@ class InductiveSIGformer(InductiveModel[SIGformerSettings]):
     """SIGformer without user embeddings, and with a learned weight for each layer's output.
 
     The spectral encoding is fitted again on each step's visible edges, so that it cannot give the
-    hidden ones away.
+    hidden ones away. In the paper, attention over any negative edge pulls its ends together. Here
+    a value that is reached over a dislike pushes away, as strongly as a served dislike does.
     """
 
     n_passes = N_PASSES
@@ -59,6 +60,9 @@ class InductiveSIGformer(InductiveModel[SIGformerSettings]):
         feedback = feedback if self.settings.negative_edges else feedback.likes
         items = self.input_nodes()
         nodes = torch.cat([items, self.input_users(feedback, items)])
-        layers = self.transformer(nodes, feedback, self.n_items)
+        factors = None
+        if len(feedback.dislikes.edges):
+            factors = torch.where(feedback.is_dislike, -feedback.dislike_strength, 1.0)
+        layers = self.transformer(nodes, feedback, self.n_items, factors)
         gains = self.log_gains.exp() * self.dimension**-0.5
         return sum((gain * layer for gain, layer in zip(gains, layers, strict=True)), items)

@@ -27,10 +27,14 @@ LOGIT_CAP = math.log(5)
 
 @dataclass(frozen=True)
 class Walks:
-    """An edge from each node to each of its keys, and the type of the path there."""
+    """An edge from each node to each of its keys, and the type of the path there.
+
+    `factors` multiplies each key's value. None stands for all ones.
+    """
 
     edges: Edges
     types: Tensor
+    factors: Tensor | None = None
 
 
 def signed_graph(feedback: Feedback) -> tuple[Edges, Tensor]:
@@ -39,30 +43,43 @@ def signed_graph(feedback: Feedback) -> tuple[Edges, Tensor]:
     n_items, n_nodes = forward.n_columns, forward.n_columns + forward.n_rows
     rows = torch.cat([backward.rows, forward.rows + n_items])
     columns = torch.cat([backward.columns + n_items, forward.columns])
-    signs = torch.cat([feedback.is_like.index_select(0, forward.reverse_order), feedback.is_like])
-    return Edges(rows, columns, n_nodes, n_nodes), signs.long()
+    return Edges(rows, columns, n_nodes, n_nodes), both_ways(feedback, feedback.is_like).long()
 
 
-def sample_walks(graph: Edges, signs: Tensor, n_rows: int, length: int) -> Walks:
-    """Walks from the first `n_rows` nodes. A type is 1 followed by the signs, read in binary."""
+def both_ways(feedback: Feedback, values: Tensor) -> Tensor:
+    """From one value per feedback edge, one per edge of `signed_graph`."""
+    return torch.cat([values.index_select(0, feedback.edges.reverse_order), values])
+
+
+def sample_walks(
+    graph: Edges, signs: Tensor, n_rows: int, length: int, factors: Tensor | None = None
+) -> Walks:
+    """One walk of up to `length` edges from each edge of the first `n_rows` nodes.
+
+    A path's type is 1 followed by its signs, read in binary. Given `factors` for the graph's edges,
+    a path's factor is the product of its edges'.
+    """
     first = graph.head(n_rows)
     path, types = [first.rows, first.columns], [2 + signs[: len(first)]]
     alive = [torch.ones_like(first.rows, dtype=torch.bool)]
+    steps = [torch.arange(len(first), device=signs.device)]
     for _ in range(length - 1):
-        steps, _ = graph.pick(path[-1])
-        nodes = graph.columns.index_select(0, steps)
+        steps.append(graph.pick(path[-1])[0])
+        nodes = graph.columns.index_select(0, steps[-1])
         is_new = alive[-1]
         for earlier in path[-2::-2]:  # the graph is bipartite
             is_new = is_new & (nodes != earlier)
         path.append(nodes)
         alive.append(is_new)
-        types.append(2 * types[-1] + signs.index_select(0, steps))
+        types.append(2 * types[-1] + signs.index_select(0, steps[-1]))
     kept = torch.stack(alive, 1).flatten().nonzero().squeeze(1)
     rows, keys, kept_types = (
         torch.stack(columns, 1).flatten().index_select(0, kept)
         for columns in ([first.rows] * length, path[1:], types)
     )
-    return Walks(Edges(rows, keys, n_rows, graph.n_columns), kept_types)
+    if factors is not None:
+        factors = factors[torch.stack(steps, 1)].cumprod(1).flatten().index_select(0, kept)
+    return Walks(Edges(rows, keys, n_rows, graph.n_columns), kept_types, factors)
 
 
 def spectral_encoding(feedback: Feedback, gamma: float, rank: int, n_rounds: int) -> Tensor:
@@ -111,7 +128,9 @@ class Attention(nn.Module):
                 self.path_logits.clamp_max(LOGIT_CAP).index_select(0, walks.types)
             )
             attention = (attention + by_path) / 2
-        return edges.gather(attention, values)
+        return edges.gather(
+            attention if walks.factors is None else attention * walks.factors, values
+        )
 
 
 class Transformer(nn.Module):
@@ -123,13 +142,19 @@ class Transformer(nn.Module):
         self.layers = nn.ModuleList(Attention(settings) for _ in range(settings.depth))
         self._last: tuple[Feedback, Edges, Tensor, Tensor | None] | None = None
 
-    def forward(self, nodes: Tensor, feedback: Feedback, n_outputs: int) -> list[Tensor]:
-        """From layer 0, `[n_items + n_users, d]`, each later layer's first `n_outputs` rows."""
+    def forward(
+        self, nodes: Tensor, feedback: Feedback, n_outputs: int, factors: Tensor | None = None
+    ) -> list[Tensor]:
+        """From layer 0, `[n_items + n_users, d]`, each later layer's first `n_outputs` rows.
+
+        `factors`, one per feedback edge, multiply the values that are reached over that edge.
+        """
+        factors = None if factors is None else both_ways(feedback, factors)
         graph, signs, encoding = self._structure(feedback)
         outputs = []
         for layer in self.layers:
             n_rows = n_outputs if layer is self.layers[-1] else len(nodes)
-            walks = sample_walks(graph, signs, n_rows, self.settings.walk_length)
+            walks = sample_walks(graph, signs, n_rows, self.settings.walk_length, factors)
             nodes = layer(nodes, walks, encoding)
             outputs.append(nodes[:n_outputs])
         return outputs

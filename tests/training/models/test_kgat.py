@@ -5,7 +5,14 @@ import pytest
 import torch
 from torch.nn import functional
 
-from tests.support.graphs import assert_same_outputs_and_gradients, build, dense, tiny_task
+from tests.support.graphs import (
+    assert_same_outputs_and_gradients,
+    build,
+    dense,
+    planted_task,
+    tiny_task,
+)
+from whyrec.training.tensors.feedback import take_batch
 
 AGGREGATORS = ["bi-interaction", "gcn", "graphsage"]
 
@@ -13,9 +20,7 @@ AGGREGATORS = ["bi-interaction", "gcn", "graphsage"]
 def logits(model, nodes, relations):
     """pi for every relation, head and tail: `[n_relations, n, n]`."""
     projected = torch.einsum("rkd,nd->rnk", model.transr.matrices, nodes)
-    return (torch.tanh(projected + model.transr.translations[:, None]) @ projected.mT)[
-        :relations
-    ].detach()
+    return (torch.tanh(projected + model.transr.translations[:, None]) @ projected.mT)[:relations]
 
 
 def triples(task, n_nodes, with_likes):
@@ -54,7 +59,7 @@ def test_the_published_layers(aggregator, with_facts):
     ours = model.propagate(task.feedback)
 
     nodes = torch.cat([model.nodes, model.users])
-    weights = attention(logits(model, nodes, 8), triples(task, len(nodes), True))
+    weights = attention(logits(model, nodes, 8).detach(), triples(task, len(nodes), True))
     layers = [nodes]
     for layer in model.layers:
         nodes = aggregate(layer, nodes, weights @ nodes)
@@ -68,8 +73,8 @@ def test_the_published_layers(aggregator, with_facts):
 def default_attention(model, task):
     present = triples(task, len(model.nodes), False)
     hubs = present.sum((0, 2)).clamp_min(1).log()
-    priors = model.relation_priors[:, None, None] + model.degree_prior * hubs
-    return attention(logits(model, model.nodes, 8) + priors, present)
+    priors = model.relation_priors[:, None, None] + 0.4 * hubs
+    return attention(logits(model, model.input_nodes(), 8) + priors, present)
 
 
 @pytest.mark.parametrize("depth", [1, 2])
@@ -93,11 +98,31 @@ def test_the_layers_over_histories(depth):
     assert_same_outputs_and_gradients(ours, torch.cat(layers, 1), model.parameters())
 
 
-def test_the_exported_attention_is_the_trained_one():
+def test_the_ranking_loss_alone_reaches_every_parameter_of_the_attention():
+    task = planted_task()
+    model = build("kgat", "default", task, transr=False)
+    model.ranking_loss(take_batch(task.feedback, torch.arange(160), 0.3)).backward()
+    for parameter in (model.transr.matrices, model.transr.translations, model.relation_priors):
+        assert parameter.grad[0].abs().max() > 1e-5
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+def test_the_served_block_has_the_attention_of_the_last_weights(recipe):
     task = tiny_task()
-    model = build("kgat", "default", task, dimension=4)
+    stepped, fresh = (build("kgat", recipe, task, dimension=4) for _ in range(2))
+    stepped.propagate(task.feedback)
+    for model in (stepped, fresh):
+        model.transr.matrices.data *= -3
+    blocks = [model.block(task.feedback).item_embeddings for model in (stepped, fresh)]
+    torch.testing.assert_close(*blocks)
+
+
+def test_the_exported_attention_is_that_of_the_last_weights():
+    task = tiny_task()
+    model = build("kgat", "default", task, dimension=4, depth=1)
     model.propagate(task.feedback)
-    graph = model.attend(task.inventory.graph)
+    model.transr.matrices.data *= -3
+    graph = model.extra_arrays(task.feedback, task.inventory.graph)["graph"]
     expected = default_attention(model, task).detach().numpy()[graph.heads(), graph.tails]
     np.testing.assert_allclose(graph.attention, expected, rtol=1e-4)
 
@@ -106,7 +131,7 @@ def test_uniform_attention_ignores_the_embeddings():
     task = tiny_task()
     model = build("kgat", "default", task, attention=False)
     model.propagate(task.feedback)
-    graph = model.attend(task.inventory.graph)
+    graph = model.extra_arrays(task.feedback, task.inventory.graph)["graph"]
     np.testing.assert_allclose(
         graph.attention, 1 / np.diff(graph.offsets)[graph.heads()], rtol=1e-6
     )

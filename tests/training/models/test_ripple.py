@@ -4,12 +4,21 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support.graphs import assert_same_outputs_and_gradients, build, tiny_task
+from tests.support.graphs import (
+    CPU,
+    assert_same_outputs_and_gradients,
+    build,
+    interactions,
+    inventory,
+    tiny_task,
+)
+from whyrec.feedback import Kind
 from whyrec.history import History
 from whyrec.lists.click import ripple_logits
 from whyrec.score.ripples import RippleGraph, ripple_sets
 from whyrec.training.models import ripple_layers
 from whyrec.training.tensors.feedback import Batch
+from whyrec.training.tensors.task import Task
 
 
 @pytest.fixture
@@ -25,10 +34,11 @@ def drawn(monkeypatch):
     return passes
 
 
-def dense_responses(nodes, matrices, queries, graph, sets):
+def dense_responses(nodes, matrices, queries, graph, sets, tail_gains=(0, 0)):
     outputs = []
-    for hop in sets:
+    for hop, tail_gain in zip(sets, tail_gains, strict=True):
         keys = (matrices[graph.relations[hop.edges]] @ nodes[hop.heads][..., None])[..., 0]
+        keys = keys + tail_gain * nodes[graph.tails[hop.edges]]
         powers = (keys * queries[:, None]).sum(2).exp() * hop.alive
         shares = powers / powers.sum(1, keepdim=True).clamp_min(1e-12)
         queries = (shares[..., None] * nodes[graph.tails[hop.edges]]).sum(1)
@@ -41,7 +51,7 @@ def test_each_item_attends_over_its_own_ripples(drawn, with_facts):
     task = tiny_task(with_facts)
     model = build("ripple", "default", task, dimension=4, hops=3, set_size=5, noise=0)
     ours, nodes = model.propagate(task.feedback), model.input_nodes()
-    outputs = dense_responses(nodes, model.ripples.matrices, nodes[:6], *drawn[0])
+    outputs = dense_responses(nodes, model.ripples.matrices, nodes[:6], *drawn[0], model.tail_gains)
     reference = nodes[:6] + torch.einsum("h,hnd->nd", model.log_gains.exp(), torch.stack(outputs))
     assert_same_outputs_and_gradients(ours, reference, model.parameters())
 
@@ -62,7 +72,7 @@ def test_the_candidate_is_the_query_of_a_click(drawn):
 def test_numpy_serves_what_torch_computes():
     task = tiny_task()
     model = build("ripple", "paper", task, dimension=4)
-    served = model.servable(task.feedback)
+    served = model.extra_arrays(task.feedback, task.inventory.graph)["ripples"]
     graph = RippleGraph(
         *(torch.tensor(a).long() for a in (served.offsets, served.tails, served.relations))
     )
@@ -95,3 +105,11 @@ def test_a_target_is_neither_a_seed_nor_a_co_liked_item(drawn):
     model.ranking_loss(batch)
     graph, sets = drawn[0]
     assert all((hop.heads != 1).all() and (graph.tails[hop.edges] != 1).all() for hop in sets)
+
+
+def test_a_dislike_makes_no_co_liked_tie(drawn):
+    rows = interactions([0, 0, 0], [0, 1, 2], [Kind.LIKE, Kind.LIKE, Kind.DISLIKE])
+    task = Task(inventory(1, 3), rows, None, False, CPU)
+    build("ripple", "default", task).propagate(task.feedback)
+    tails = drawn[0][0].tails.view(3, -1).tolist()
+    assert [set(row) for row in tails] == [{0, 1}, {0, 1}, {2}]

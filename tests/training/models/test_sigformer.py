@@ -94,3 +94,11 @@ def test_the_published_output_is_the_mean_of_the_layers():
     outputs = model.propagate(task.feedback)
     assert len(layers) == 4
     torch.testing.assert_close(outputs, sum(layers) / 4)
+
+
+def test_a_path_s_factor_is_the_product_of_its_edges():
+    graph, signs = signed_graph(tiny_task().feedback)
+    walks = sample_walks(graph, signs, 11, 3, torch.where(signs == 1, 1.0, -0.5))
+    n_negative = [f"{kind:b}".count("0") for kind in walks.types.tolist()]
+    assert max(n_negative) > 1
+    assert walks.factors.tolist() == [(-0.5) ** n for n in n_negative]
