@@ -78,7 +78,7 @@ class KGATSettings(ModelSettings):
     @property
     def usual_epochs(self) -> int:
         """A deeper model learns more in a step, and each step takes longer."""
-        return 50 if self.depth == 1 else 30
+        return 50 if self.depth == 1 else 25
 
     def for_graph(self, *, has_facts: bool) -> Self:
         """A second layer computes each entity from its items. With no facts, it gains nothing."""

@@ -33,7 +33,7 @@ def filled(model: Chosen, values: Mapping[str, float], task: Task) -> Chosen:
         "step_edges": step_edges,
         "epochs": epochs,
         "check_every": math.ceil(epochs / 5),
-        "noise": min(0.7 * epochs / 50, 0.85),
+        "noise": min(0.7 * epochs / min(model.usual_epochs, 50), 0.85),
         "negatives": min(max(n_items // 8, 512), 3072 if n_edges < 2e6 else 1024),
     }
     open_values = {k: v for k, v in {**sizes, **values}.items() if getattr(model, k) is None}

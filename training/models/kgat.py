@@ -4,27 +4,19 @@ In both, one Adam step takes a weighted sum of the ranking loss and the graph lo
 alternates between them.
 """
 
-from dataclasses import replace
-from typing import TYPE_CHECKING
-
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from whyrec.storage.graph import FactGraph
 from whyrec.training.model_settings import KGATSettings
 from whyrec.training.models.base import Model
 from whyrec.training.models.inductive import InductiveModel
 from whyrec.training.models.kgat_layers import HeadGroups, PeriodicLogits, TransR, aggregators
 from whyrec.training.models.transductive import TransductiveModel
 from whyrec.training.tensors.dense import unit_rows
-from whyrec.training.tensors.facts import Facts, directed_relations
+from whyrec.training.tensors.facts import Facts
 from whyrec.training.tensors.feedback import Feedback
 from whyrec.training.tensors.sparse import Edges
-
-if TYPE_CHECKING:
-    from _typeshed import DataclassInstance
 
 TAIL_DEGREE_EXPONENT = 0.4
 """Attention on a fact grows with its tail's degree to this power. The ranking loss must not choose
@@ -45,7 +37,6 @@ class TransductiveKGAT(TransductiveModel[KGATSettings]):
 
     def __init__(self, settings: KGATSettings, feedback: Feedback, facts: Facts) -> None:
         super().__init__(settings, feedback, facts.n_nodes)
-        self.facts = facts
         self.edges, relations = _with_likes(facts, feedback.likes.edges)
         self.transr = TransR(self.edges, relations, facts.n_relations + 2, self.dimension)
         self.layers = aggregators(settings, self.dimension, nn.init.xavier_uniform_)
@@ -67,10 +58,6 @@ class TransductiveKGAT(TransductiveModel[KGATSettings]):
 
     def graph_loss(self) -> Tensor | float:
         return self.transr.loss(torch.cat([self.nodes, self.users]), self.settings)
-
-    def extra_arrays(self, feedback: Feedback, graph: FactGraph) -> "dict[str, DataclassInstance]":
-        is_fact = self.transr.relations < self.facts.n_relations
-        return {"graph": _with_attention(graph, self.facts, self._logits()[is_fact])}
 
     @torch.no_grad()
     def _logits(self) -> Tensor:
@@ -105,7 +92,7 @@ class InductiveKGAT(InductiveModel[KGATSettings]):
         nodes, seen, weights = self.input_nodes(), feedback.edges, self.edge_weights(feedback)
         users = self.input_users(feedback, nodes[: self.n_items])
         user_shares = seen.reversed.shares(weights.index_select(0, seen.reverse_order))
-        logits, outputs = self._logits(nodes, self._groups), [nodes[: self.n_items]]
+        logits, outputs = self._logits(nodes), [nodes[: self.n_items]]
         for layer, gains in zip(self.layers, self.log_gains.exp(), strict=True):
             own, of_facts, of_feedback, of_output = gains
             # Only the items' output is used, so the last layer skips users and entities.
@@ -126,36 +113,14 @@ class InductiveKGAT(InductiveModel[KGATSettings]):
     def graph_loss(self) -> Tensor | float:
         return self.transr.loss(self.nodes, self.settings)
 
-    @torch.no_grad()
-    def extra_arrays(self, feedback: Feedback, graph: FactGraph) -> "dict[str, DataclassInstance]":
-        self.eval()
-        logits = self._logits(
-            self.input_nodes(), HeadGroups(self.facts.edges, self.facts.relations)
-        )
-        return {"graph": _with_attention(graph, self.facts, logits)}
-
-    def _logits(self, nodes: Tensor, groups: HeadGroups) -> Tensor:
-        """The attention logits of the edges in `groups`, which are the first of the facts."""
-        n_edges = len(groups.order)
+    def _logits(self, nodes: Tensor) -> Tensor:
+        """The attention logits of the facts that the layers use, which are the first of them."""
+        n_edges = len(self._groups.order)
         if not self.settings.attention:
             return nodes.new_zeros(n_edges)
-        pi: Tensor = self.periodic(lambda: self.transr.attention_logits(nodes, groups))
+        pi: Tensor = self.periodic(lambda: self.transr.attention_logits(nodes, self._groups))
         by_relation = self.relation_priors.index_select(0, self.facts.relations[:n_edges])
         return pi + by_relation + self._degree_priors[:n_edges]
-
-
-def _with_attention(graph: FactGraph, facts: Facts, logits: Tensor) -> FactGraph:
-    """The bundle's graph with attention, from `logits` for the edges that `facts` kept of it.
-
-    An edge that training left out gets the mean logit of its relation.
-    """
-    learned, relations, kept = logits.cpu().numpy(), directed_relations(graph), facts.kept
-    counts = np.maximum(np.bincount(relations[kept], minlength=facts.n_relations), 1)
-    every_logit = (np.bincount(relations[kept], learned, facts.n_relations) / counts)[relations]
-    every_logit[kept] = learned
-    heads = torch.from_numpy(graph.heads())
-    attention = Edges(heads, heads, graph.n_nodes, graph.n_nodes).softmax(torch.tensor(every_logit))
-    return replace(graph, attention=attention.float().numpy())
 
 
 def _with_likes(facts: Facts, likes: Edges) -> tuple[Edges, Tensor]:

@@ -15,16 +15,12 @@ from whyrec.training.tensors.sparse import Edges
 
 @dataclass(frozen=True)
 class Facts:
-    """Edges between nodes: the items, then the entities. An inverse is a relation of its own.
-
-    `kept` marks the edges of the bundle's graph that are here, in the same order.
-    """
+    """Edges between nodes: the items, then the entities. An inverse is a relation of its own."""
 
     edges: Edges
     relations: Tensor
     n_relations: int
     n_items: int
-    kept: Flags
 
     @classmethod
     def of(
@@ -35,23 +31,24 @@ class Facts:
         device: torch.device,
         most_edges: int = 2**62,
     ) -> Self:
-        """Leave out the entities with fewer edges: one that has a single edge links nothing.
+        """The graph on the device, without the entities that have fewer than `min_degree` edges.
 
-        Past `most_edges`, the largest neighbourhoods are sampled.
+        An entity with a single edge links nothing. If the graph has more than `most_edges` edges,
+        those of the nodes with the most edges are sampled.
         """
         is_node_kept = np.diff(graph.offsets) >= min_degree
         is_node_kept[:n_items] = True
         heads, numbers = graph.heads(), np.cumsum(is_node_kept) - 1
         kept = is_node_kept[heads] & is_node_kept[graph.tails]
         kept &= _sampled(np.diff(graph.offsets)[heads], most_edges)
-        relations = directed_relations(graph)
+        relations = 2 * graph.relations.astype(np.int64) + graph.inverse
         rows, columns, kept_relations = (
             torch.as_tensor(array, dtype=torch.int64, device=device)
             for array in (numbers[heads[kept]], numbers[graph.tails[kept]], relations[kept])
         )
         n_nodes, n_relations = int(is_node_kept.sum()), int(relations.max(initial=-1)) + 1
         edges = Edges(rows, columns, n_nodes, n_nodes)
-        return cls(edges, kept_relations, n_relations, n_items, kept)
+        return cls(edges, kept_relations, n_relations, n_items)
 
     @property
     def n_nodes(self) -> int:
@@ -66,10 +63,6 @@ def _sampled(degrees: Ints, most_edges: int) -> Flags:
     while cap > 2 and np.minimum(cap / degrees, 1).sum() > most_edges:
         cap /= 2**0.5
     return np.random.default_rng(0).random(len(degrees)) < cap / degrees  # the same on every rank
-
-
-def directed_relations(graph: FactGraph) -> np.typing.NDArray[np.int64]:
-    return 2 * graph.relations.astype(np.int64) + graph.inverse
 
 
 class RelationGroups:

@@ -1,6 +1,5 @@
 """KGAT against its equations, written again with dense arrays."""
 
-import numpy as np
 import pytest
 import torch
 from torch.nn import functional
@@ -74,13 +73,17 @@ def default_attention(model, task):
     present = triples(task, len(model.nodes), False)
     hubs = present.sum((0, 2)).clamp_min(1).log()
     priors = model.relation_priors[:, None, None] + 0.4 * hubs
-    return attention(logits(model, model.input_nodes(), 8) + priors, present)
+    learned = logits(model, model.input_nodes(), 8) + priors
+    return attention(learned * model.settings.attention, present)
 
 
+@pytest.mark.parametrize("has_attention", [True, False])
 @pytest.mark.parametrize("depth", [1, 2])
-def test_the_layers_over_histories(depth):
+def test_the_layers_over_histories(depth, has_attention):
     task = tiny_task()
-    model = build("kgat", "default", task, dimension=4, noise=0, depth=depth)
+    model = build(
+        "kgat", "default", task, dimension=4, noise=0, depth=depth, attention=has_attention
+    )
     ours = model.propagate(task.feedback)
 
     of_facts, nodes = default_attention(model, task), model.input_nodes()
@@ -115,26 +118,6 @@ def test_the_served_block_has_the_attention_of_the_last_weights(recipe):
         model.transr.matrices.data *= -3
     blocks = [model.block(task.feedback).item_embeddings for model in (stepped, fresh)]
     torch.testing.assert_close(*blocks)
-
-
-def test_the_exported_attention_is_that_of_the_last_weights():
-    task = tiny_task()
-    model = build("kgat", "default", task, dimension=4, depth=1)
-    model.propagate(task.feedback)
-    model.transr.matrices.data *= -3
-    graph = model.extra_arrays(task.feedback, task.inventory.graph)["graph"]
-    expected = default_attention(model, task).detach().numpy()[graph.heads(), graph.tails]
-    np.testing.assert_allclose(graph.attention, expected, rtol=1e-4)
-
-
-def test_uniform_attention_ignores_the_embeddings():
-    task = tiny_task()
-    model = build("kgat", "default", task, attention=False)
-    model.propagate(task.feedback)
-    graph = model.extra_arrays(task.feedback, task.inventory.graph)["graph"]
-    np.testing.assert_allclose(
-        graph.attention, 1 / np.diff(graph.offsets)[graph.heads()], rtol=1e-6
-    )
 
 
 def test_the_graph_loss_brings_true_tails_nearer_than_wrong_ones():

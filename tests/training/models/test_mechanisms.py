@@ -179,8 +179,8 @@ def test_sigformer_needs_its_path_encoding_when_the_wrong_people_try_an_item(rng
 
 
 def test_sigformer_needs_its_spectral_encoding_when_negative_edges_must_cancel_likes(rng):
-    """Another taste likes each probe a little more than its own does, but also tries it without liking
-    it. Attention by path can at best ignore those edges, while the signed spectrum subtracts them.
+    """Another taste likes each probe a little more than its own does, but also only tries it.
+    Attention by path can at best ignore those edges, while the signed spectrum subtracts them.
     The published form is used, since it starts with the encoding at full strength."""
     task, later = task_of(liked_by_their_own(rng, 16)), []
     for item in PROBES:

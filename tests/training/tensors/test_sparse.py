@@ -67,4 +67,3 @@ def test_a_graph_too_large_for_a_step_has_its_hubs_sampled():
     degrees = sampled.edges.degrees.numpy()
     assert np.array_equal(degrees[[0, 1, 2, 2001]], [2, 2, 1, 2])
     assert 100 < degrees[2000] < 250
-    assert sampled.kept.sum() == len(sampled.edges)
