@@ -130,7 +130,7 @@ def test_a_killed_run_resumes_on_another_machine(s3, url, sample_data, tmp_path,
             finally:
                 run.kill()
 
-    kill_when(lambda: names(s3, f"{url}/checkpoints"))
+    kill_when(lambda: len(names(s3, f"{url}/checkpoints")) > 1)  # run.json, and a checkpoint.
     kill_when(lambda: "resuming from the checkpoint" in (tmp_path / "log").read_text())
     with remote.for_training(url) as folder:
         shutil.rmtree(folder / "checkpoints")  # As a run that finishes does.
