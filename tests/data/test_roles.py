@@ -110,6 +110,9 @@ def test_roles_come_from_names_and_values_together(tmp_path, columns, expected):
 
 AMBIGUOUS = {
     "'bewertung' may be the rating": export("user:user, item:item, bewertung:stars"),
+    "'value' may be the rating": export("user:user, item:item, value:stars"),
+    "'time' is named like the time": export("user:user, item:item, time:counts"),
+    "'date' is named like the time": export("user:user, item:item, date:item_date"),
     "'y' may be the label": export("user:user, item:item, y:flag"),
     "'was' may be the event": export("user:user, item:item, was:events"),
     "'t' may be the time": export("user:user, item:item, t:unix"),
@@ -374,6 +377,13 @@ def test_negative_events_are_never_likes(tmp_path):
         ("u", "b"): "dislike",
         ("u", "e"): "like",
     }
+
+
+def test_marks_say_which_rows_were_disliked_skipped_or_returned(tmp_path):
+    text = (
+        "user,item,is_hate,skipped,was_returned\nu,a,1,0,no\nu,b,0,1,no\nu,c,0,0,yes\nu,d,0,0,no\n"
+    )
+    assert types(load(tmp_path, text)) == ["dislike", "skip", "interaction"]
 
 
 def test_one_row_for_each_property_of_an_item(tmp_path):

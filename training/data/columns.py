@@ -81,7 +81,7 @@ class Column:
     def numbers(self) -> pl.Series:
         """The values as numbers, roughly, or nothing unless most of them are numbers."""
         if not self.matches(
-            r"^[-+(\p{Sc} ]*[\d.,' ]*\d[eE+\d]*\)?\s*(\p{L}+\.?|/\s*\d+|%|\p{Sc})?$"
+            r"^[-+\x{2212}(\p{Sc}\s]*[\d.,'\s]*\d[eE+\d]*\)?\s*(\p{L}+\.?|/\s*\d+|%|\p{Sc})?$"
         ):
             return pl.Series(dtype=pl.Float64)
         distinct = self.values.unique()

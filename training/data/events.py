@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from whyrec.training.data import names, orders
-from whyrec.training.data.formats import USER_LISTS, open_table
+from whyrec.training.data.delimited import USER_LISTS
+from whyrec.training.data.formats import open_table
 from whyrec.training.data.inputs import Source
 from whyrec.training.data.meanings import read_meanings
 from whyrec.training.data.options import ReadOptions, Role

@@ -13,7 +13,8 @@ from whyrec.training.data.inputs import Source
 from whyrec.training.data.item_columns import FACT_SCHEMA, facts_of_columns, plain_text
 from whyrec.training.data.live_rows import ItemEdit
 from whyrec.training.data.options import ReadOptions
-from whyrec.training.data.roles import ITEMS, Evidence, assign_roles, named_column
+from whyrec.training.data.roles import ITEMS, assign_roles, named_column
+from whyrec.training.data.rules import Evidence
 from whyrec.training.data.table import Table
 from whyrec.training.data.text import LINE
 from whyrec.training.data.values import read_ids, read_truths

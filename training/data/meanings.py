@@ -9,13 +9,14 @@ from whyrec.training.data import names
 from whyrec.training.data.columns import NULLS_AMONG_NUMBERS
 from whyrec.training.data.options import MEANINGS, ReadOptions, Role
 from whyrec.training.data.ratings import like_threshold, unrated_meanings
-from whyrec.training.data.roles import Evidence
+from whyrec.training.data.rules import Evidence
 from whyrec.training.data.table import Table
 from whyrec.training.data.values import blanked, read_numbers, read_truths
 
 LEAST_STRENGTH = 0.4
 """What the smallest count keeps of its event's strength. The largest keeps all of it."""
 _MEANING = pl.Enum([*MEANINGS, "rate"])
+_MARKS: dict[Role, str] = {"disliked": "dislike", "skipped": "skip"}
 _TYPE = pl.col("type")
 _IS_PURCHASE = _TYPE.is_in(["purchase", "interaction"])
 
@@ -30,7 +31,8 @@ def read_meanings(
     """
     events = _event_types(table, options) if "event" in table else _usual_type(table, implied)
     ratings = _ratings(table, events, options)
-    threshold, verdicts = options.like_threshold, []
+    threshold = options.like_threshold
+    verdicts = []
     if "label" in table and not (options.wanted("rating") and not options.wanted("label")):
         verdicts.append(_liked(_labels(table)))
     if ratings is not None:
@@ -43,7 +45,12 @@ def read_meanings(
             events = pl.when(is_unclear).then(unrated.cast(_MEANING)).otherwise(events)
     if not verdicts and "event" not in table:
         events = events.replace("rate", None).fill_null(_meaning("interaction"))
-    table.add(type=pl.coalesce(*verdicts, events))
+    marks = {
+        role: pl.when(_marked(table, table.roles[role])).then(_meaning(meaning))
+        for role, meaning in _MARKS.items()
+        if role in table
+    }
+    table.add(type=pl.coalesce(marks.get("disliked"), *verdicts, marks.get("skipped"), events))
     n_unclear = _skip_unclear(table)
     n_unclear += _read_amounts(table, options)
     _apply_statuses(table, options)
@@ -58,6 +65,13 @@ def _meaning(name: str | None) -> pl.Expr:
 
 def _liked(flags: pl.Series) -> pl.Expr:
     return pl.when(flags).then(_meaning("like")).when(~flags).then(_meaning("tried"))
+
+
+def _marked(table: Table, column: int) -> pl.Series:
+    """Whether each row has a yes or a date in the column. MySQL writes no date as `0000-00-00`."""
+    marks = blanked(table.frame[str(column)])
+    is_filled = ~marks.is_in(NULLS_AMONG_NUMBERS) & ~marks.str.starts_with("0000")
+    return read_truths(marks).fill_null(is_filled).fill_null(False)
 
 
 def _usual_type(table: Table, implied: str | None) -> pl.Expr:
@@ -93,6 +107,8 @@ def _mapped(
         choices.append([part for name, _ in unknown for part in ("--event", f"{name}={usual}")])
     else:
         choices.append(["--other-events", usual])
+    if role == "status":  # Most statuses are steps on the way to a delivery.
+        choices.reverse()
     if not meanings and not options.wanted(role):
         choices.append(table.ignore_flag(table.roles[role]))
     raise table.refusal(
@@ -227,12 +243,7 @@ def _apply_statuses(table: Table, options: ReadOptions) -> None:
             )
             is_settled = _TYPE.is_in(["like", "tried", "return"]) & (types != "ignore")
             table.add(type=pl.when(is_settled).then(_TYPE).otherwise(pl.coalesce(types, _TYPE)))
-    for column in table.columns("cancelled"):
-        marks = blanked(table.frame[str(column)])
-        is_marked = (
-            marks.is_not_null() & ~marks.is_in(NULLS_AMONG_NUMBERS) & ~marks.str.starts_with("0000")
-        )
-        voids.append(pl.lit(read_truths(marks).fill_null(is_marked)))
+    voids += [pl.lit(_marked(table, column)) for column in table.columns("cancelled")]
     if not voids:
         return
     # A refund that has a row of its own is a return, and is set against its purchase later.

@@ -22,7 +22,7 @@ from whyrec.remote.bucket import without_secrets
 
 Role = Literal[
     "user", "item", "visitor", "session", "basket", "time", "event", "status", "cancelled",
-    "quantity", "label", "rating", "count", "value", "price", "event_id",
+    "disliked", "skipped", "quantity", "label", "rating", "count", "value", "price", "event_id",
     "item_key", "title", "description", "hidden",
     "head", "relation", "tail", "head_type", "tail_type", "entity", "entity_name",
 ]  # fmt: skip
