@@ -1,6 +1,8 @@
 """Exports in the shapes of real ones, with invented values."""
 
+import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import orjson
@@ -399,3 +401,12 @@ def test_one_row_for_each_property_of_an_item(tmp_path):
 def test_a_flag_that_names_no_column_is_refused(tmp_path):
     with pytest.raises(DataError, match="user=nope names a column that none"):
         load(tmp_path, "user,item\nu,a\n", columns={"user": "nope"})
+
+
+def test_the_examples_in_the_docs_read_as_they_say(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/data.md").read_text()
+    shop, stream, rated = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
+    assert [item for _, item in feedback(load(tmp_path / "a", shop))] == ["CAP", "MUG"]
+    dataset = load(tmp_path / "b", {"events.jsonl": stream}, other_events="ignore")
+    assert list(feedback(dataset)) == [("ada", "CAP"), ("ada", "MUG")]
+    assert types(load(tmp_path / "c", rated)) == ["tried", "view"]

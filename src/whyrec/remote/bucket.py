@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from whyrec.errors import DataError, SettingsError, WhyrecError
+from whyrec.errors import SettingsError, WhyrecError
 
 
 class TransferError(WhyrecError):
@@ -103,16 +103,6 @@ class Bucket:
             raise TransferError(str(error).replace(f"/{probe.name}", "", 1)) from None
         self.remove([probe])
         probe.unlink()
-
-    def fetch_input(self) -> None:
-        kind = None
-        with self._failing(self.local, "read"), suppress(FileNotFoundError):
-            kind = self._files.info(self._root)["type"]
-        paths = [self.local] if kind == "file" else self.listing(self.local)
-        if not paths:
-            raise DataError(f"{self.url} is not a file, and has no file directly in it.")
-        for path in paths:
-            self.get(path)
 
     def _key(self, path: Path) -> str:
         return "/".join([self._root, *path.relative_to(self.local).parts])
