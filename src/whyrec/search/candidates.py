@@ -10,10 +10,10 @@ import numpy as np
 
 from whyrec.arrays import Flags, Floats, Ints
 from whyrec.history import History
-from whyrec.score.ranking import Ranked, rounding_margin, seen_items
+from whyrec.score.ranking import Ranked, rounding_margin, seen_items, top_k
 from whyrec.score.scoring import Query, Scorer
 from whyrec.search.indices import Indices
-from whyrec.search.report import HEAD, RetrievalPlan
+from whyrec.search.report import DEEP, HEAD, RetrievalPlan
 from whyrec.search.shortlists import shortlisted_scores
 
 FEW_EXCLUDED, MAX_EXCLUDED = 2, 100
@@ -88,9 +88,20 @@ def candidates(
         found = _from_flat_index(indices, scorer, requests, hidden)
     else:
         found = follow(indices, _plans(indices, requests, hidden, deep), requests, hidden)
+        for row, (request, items) in enumerate(zip(requests, found, strict=True)):
+            if items is not None and not request.is_usual and scorer.terms:
+                found[row] = np.union1d(items, _most_raised(scorer, request, hidden, deep))
     queries = [one.query for one, items in zip(requests, found, strict=True) if items is not None]
     scores = iter(scorer.scores_of(queries, [items for items in found if items is not None]))
     return [None if items is None else Ranked(items, next(scores)) for items in found]
+
+
+def _most_raised(scorer: Scorer, request: RetrievalRequest, hidden: Flags, deep: bool) -> Ints:
+    """The eligible items that the terms raise most. No shortlist has these for an added item."""
+    scorer.add_terms([request.query], terms := np.zeros((1, scorer.n_items), np.float32))
+    terms[0, request.left_out] = 0
+    [raised] = ((terms[0, : len(hidden)] > 0) > hidden).nonzero()
+    return raised[top_k(terms[0, raised], 3 * (DEEP if deep else HEAD)).items]
 
 
 def _plans(
