@@ -42,7 +42,7 @@ class Run:
     checkpoint: Checkpoint | None = None
     checkpoint_seconds: float = 30.0
     last_epoch: int | None = None
-    """Stop here without validating, as a refit does."""
+    """The epoch to stop after, when a model is fitted again on every row."""
 
 
 def seed_torch(*numbers: int) -> None:

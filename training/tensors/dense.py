@@ -1,4 +1,4 @@
-"""Operations on a table of vectors, where torch's own make several times the passes over it."""
+"""Operations on tables of vectors that are faster than torch's, by reading each table less."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 def unit_rows(vectors: Tensor, least_norm: float = 1e-12) -> Tensor:
-    """As `functional.normalize`."""
+    """Each row of `[n, d]` divided by its norm, as by `functional.normalize`."""
     result: Tensor = _UnitRows.apply(vectors, least_norm)  # type: ignore[no-untyped-call]
     return result
 

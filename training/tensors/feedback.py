@@ -85,10 +85,12 @@ class Feedback:
 
     @cached_property
     def likes(self) -> Self:
+        """Only the likes, with the same rows."""
         return self if bool(self.is_like.all()) else self.where(self.is_like)
 
     @cached_property
     def dislikes(self) -> Self:
+        """Only the dislikes, with the same rows."""
         return self.where(self.is_dislike)
 
     @cached_property

@@ -43,6 +43,7 @@ class Edges:
         return len(self.rows)
 
     def subset(self, positions: Tensor) -> Self:
+        """The edges at these positions, which must ascend."""
         rows, columns = (
             self.rows.index_select(0, positions),
             self.columns.index_select(0, positions),
@@ -50,7 +51,7 @@ class Edges:
         return type(self)(rows, columns, self.n_rows, self.n_columns)
 
     def head(self, n_rows: int) -> Self:
-        """The edges of the first rows."""
+        """The edges of the first `n_rows` rows."""
         if n_rows == self.n_rows:
             return self
         end = int(self.offsets[n_rows])
@@ -58,6 +59,7 @@ class Edges:
 
     @cached_property
     def degrees(self) -> Tensor:
+        """The number of edges of each row: `[n_rows]`."""
         return self.offsets.diff()
 
     @cached_property
@@ -76,6 +78,7 @@ class Edges:
 
     @cached_property
     def reversed(self) -> "Edges":
+        """The same edges, from the columns to the rows."""
         order = self.reverse_order
         rows, columns = self.columns.index_select(0, order), self.rows.index_select(0, order)
         return Edges(rows, columns, self.n_columns, self.n_rows)
@@ -95,13 +98,15 @@ class Edges:
         return result
 
     def row_sums(self, values: Tensor) -> Tensor:
+        """From one value per edge, the sum for each row: `[n_rows]`."""
         return values.new_zeros(self.n_rows).index_add(0, self.rows, values)
 
     def column_sums(self, values: Tensor) -> Tensor:
+        """From one value per edge, the sum for each column: `[n_columns]`."""
         return values.new_zeros(self.n_columns).index_add(0, self.columns, values)
 
     def shares(self, values: Tensor) -> Tensor:
-        """Each value over the sum of its row's."""
+        """Each edge's value, divided by the sum of the values in its row."""
         return values / self.row_sums(values).clamp_min(1e-12).index_select(0, self.rows)
 
     def softmax(self, logits: Tensor) -> Tensor:
