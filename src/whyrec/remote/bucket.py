@@ -1,5 +1,6 @@
 """One URL in an object store, paired with the local path that holds its copy."""
 
+import errno
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -85,7 +86,14 @@ class Bucket:
         with self._failing(path, "write"):
             if not self._files.async_impl:  # Object stores have no folders; SFTP and the like do.
                 self._files.makedirs(self._key(path).rpartition("/")[0], exist_ok=True)
-            self._files.put_file(str(source or path), self._key(path), mode=mode)
+            try:
+                self._files.put_file(str(source or path), self._key(path), mode=mode)
+            except OSError as error:
+                # s3fs recognises a failed condition only in the words of AWS itself.
+                is_taken = mode == "create" and error.errno == errno.EINVAL
+                if is_taken and self._files.exists(self._key(path)):
+                    raise FileExistsError(path) from error
+                raise
 
     def remove(self, paths: Iterable[Path]) -> None:
         for path in paths:
