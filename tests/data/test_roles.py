@@ -409,4 +409,4 @@ def test_the_examples_in_the_docs_read_as_they_say(tmp_path):
     assert [item for _, item in feedback(load(tmp_path / "a", shop))] == ["CAP", "MUG"]
     dataset = load(tmp_path / "b", {"events.jsonl": stream}, other_events="ignore")
     assert list(feedback(dataset)) == [("ada", "CAP"), ("ada", "MUG")]
-    assert types(load(tmp_path / "c", rated)) == ["tried", "view"]
+    assert types(load(tmp_path / "c", rated)) == ["tried", "view", "like"]

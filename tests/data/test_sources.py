@@ -212,3 +212,27 @@ def test_a_table_of_names_replaces_codes(tmp_path):
         "entities.csv": "id,label\nQ1,Ann\nP57,director\n",
     }
     assert facts(load(tmp_path, files)) == {("item:a", "director", "Ann"), ("Ann", "born_in", "Q2")}
+
+
+def test_quotes_and_nan_in_nested_json_lose_no_row(tmp_path):
+    text = (
+        '{"user": "u", "properties": {"sku": "a", "product_name": "7\\" nail\\\\", "price": NaN}}\n'
+        '{"user": "u", "properties": {"sku": "b", "product_name": "Caf\\u00e9\\t\\"x\\""}}\n'
+    )
+    assert load(tmp_path, {"events.jsonl": text}).inventory.titles == ['7" nail\\', 'Café "x"']
+
+
+@pytest.mark.parametrize("given", ["postgres:/ann:s3cret@host/shop", "host=db password=s3cret"])
+def test_a_mistyped_database_address_does_not_show_its_password(given):
+    with pytest.raises(DataError, match=r"\*\*\*.* is not a file") as raised:
+        read(given)
+    assert "s3cret" not in str(raised.value)
+
+
+def test_links_to_files_and_folders_are_followed(tmp_path):
+    whole = everything(load(tmp_path / "real", PARTS["months"]))
+    (tmp_path / "links").mkdir()
+    for file in (tmp_path / "real").iterdir():
+        (tmp_path / "links" / file.name).symlink_to(file)
+    (tmp_path / "folder").symlink_to(tmp_path / "real")
+    assert everything(read(tmp_path / "links")) == everything(read(tmp_path / "folder")) == whole

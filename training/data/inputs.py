@@ -54,7 +54,8 @@ class File:
     @property
     def is_hidden(self) -> bool:
         """Whether it is a tool's own file, such as Spark's `_SUCCESS` or Excel's lock."""
-        return self.plain_name.name.startswith((".", "_", "~$"))
+        name = self.plain_name.name
+        return name.startswith((".", "~$")) or (name.startswith("_") and not self.is_table)
 
     @property
     def is_table(self) -> bool:

@@ -29,8 +29,10 @@ _DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]\w+[-/. ]\d{4}|\p{L}+ \d\d?, \d
 
 
 def relation_name(header: str) -> str:
-    """`Unit Price` and `unitPrice` are both `unit_price`."""
-    return "_".join(words(header))
+    """`Unit Price`, `unitPrice` and `properties.unit_price` are all `unit_price`."""
+    return "_".join(
+        words(re.sub(r"^((properties|attributes|fields|items|products)\.)+", "", header))
+    )
 
 
 def plain_text(texts: pl.Expr) -> pl.Expr:

@@ -81,7 +81,8 @@ def _listed(given: Input) -> list[Input]:
 def _existing(location: str | Path, what: str) -> list[File]:
     if files := locate(location):
         return files
-    shown = without_secrets(str(location)) if is_url(location) else location
+    shown = without_secrets(str(location)) if is_url(location) else str(location)
+    shown = re.sub(r"(?<=:)[^/\s]+(?=@)|(?<=password=)\S+", "***", shown)  # A mistyped database.
     raise DataError(f"{shown} is not a file or a folder, and no file matches it. Check {what}.")
 
 

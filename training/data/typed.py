@@ -84,13 +84,29 @@ def read_json(path: str, data: bytes) -> Table:
         try:
             fields.update(orjson.loads(line).items())
         except (orjson.JSONDecodeError, AttributeError):
-            lines[index] = b"{}"
-            if line.strip():
+            fields.update(record := _loose_record(line))
+            lines[index] = orjson.dumps(record)
+            if not record and line.strip():
                 broken.append(index + 1)
     if not fields:
         raise DataError(f"{path} is not JSON Lines: each line should be one whole object.")
     limits.check_shape(path, len(lines), len(fields))
     frame = pl.read_ndjson(b"\n".join(lines), schema=dict.fromkeys(fields, pl.String))
+    for column in frame:
+        if (is_nested := column.str.contains(r"^[\[{]")).any():
+            # Polars writes a nested value out without escaping it, which matters on these lines.
+            rows = [n for n in is_nested.arg_true() if b"\\" in lines[n]]
+            cells = [_json(nested.parse_json(lines[n].decode())[column.name]) for n in rows]
+            frame = frame.with_columns(column.scatter(rows, pl.Series(cells, dtype=pl.String)))
     table = Table(path, numbered(frame), list(fields))
     table.n_broken += table.skip(pl.col(LINE).is_in(broken), "not a JSON object")
     return table
+
+
+def _loose_record(line: bytes) -> dict[str, object]:
+    """A line that strict JSON refuses, as Python's own `NaN` is, or nothing if it is no object."""
+    try:
+        record = orjson.loads(orjson.dumps(nested.parse_json(line.decode().rstrip(", "))))
+    except (ValueError, TypeError, RecursionError):
+        return {}
+    return record if isinstance(record, dict) else {}
