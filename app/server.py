@@ -20,7 +20,6 @@ from whyrec.app.logs import configure_logs, log
 from whyrec.app.protocol import LimitedProtocol
 from whyrec.app.settings import Settings
 from whyrec.errors import SettingsError
-from whyrec.live.sqlite_store import FILE
 
 KEEP_ALIVE_SECONDS = 75  # Above the 60 s for which most proxies keep an idle connection.
 SHUTDOWN_SECONDS = 15
@@ -82,8 +81,6 @@ def serve(
         )
         store = "redis" if settings.redis_url else "sqlite"
         log.info("starting", url=url, workers=workers, store=store)
-        if settings.redis_url and (artifacts / FILE).exists():
-            log.warning("sqlite_store_ignored", path=str(artifacts / FILE))
         # Uvicorn raises the signal again once it has stopped; a clean stop should exit with 0.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         if workers > 1:
@@ -101,14 +98,13 @@ def _worker(*arguments: Any) -> Any:
 def _check(artifacts: Path, settings: Settings) -> None:
     """Raise here, as one message, what would otherwise stop each worker."""
     from whyrec.explain import load_templates
-    from whyrec.live.redis_store import RedisStore
+    from whyrec.live.log import check_before_serving
     from whyrec.storage.versions import open_current
 
     load_templates(settings.templates)
-    if settings.redis_url:
-        RedisStore(settings.redis_url.get_secret_value()).close()
     if not settings.wait_for_model:
         open_current(artifacts)
+    check_before_serving(artifacts, settings.store)
 
 
 def _resolve(host: str) -> tuple[socket.AddressFamily, str]:
