@@ -8,12 +8,13 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from whyrec.app.replica import NotReadyError
-from whyrec.errors import RequestError, StoreError, UnknownItemError
+from whyrec.errors import RequestError, StoreError, UnknownItemError, UnknownScenarioError
 from whyrec.queries.fields import describe
 
 MAX_BODY_BYTES = 2**20
 STATUSES: dict[type[Exception], int] = {
     UnknownItemError: 404,
+    UnknownScenarioError: 404,
     RequestError: 422,
     StoreError: 503,
     NotReadyError: 503,

@@ -23,6 +23,7 @@ from whyrec.app.replica import Replica
 from whyrec.app.settings import Settings
 from whyrec.app.store_client import LookupResult
 from whyrec.history import History
+from whyrec.lists.arranging import Page
 from whyrec.lists.options import ListOptions
 from whyrec.live.store import Slot
 from whyrec.queries import answers, endpoints
@@ -30,7 +31,6 @@ from whyrec.queries.answers import Subject
 from whyrec.queries.fields import Strict
 from whyrec.queries.requests import ExplainQuery, ListQuery, VisitExplanation, VisitList
 from whyrec.queries.snapshot import Snapshot
-from whyrec.score.ranking import Ranked
 
 T = TypeVar("T")
 Search: TypeAlias = tuple[Snapshot, History, ListOptions]
@@ -86,7 +86,7 @@ class Reads:
         return _counted(await self._list(await self._subject(visit, visit.user), visit))
 
     async def _explain(self, query: ExplainQuery, user: str, item: str) -> bytes:
-        question = f"explain {query.paths} {item}"
+        question = f"explain {query.cache_key} {item}"
         return await self._cached(user, question, self._explanation, query, item)
 
     async def _explain_for_visit(self, visit: VisitExplanation) -> bytes:
@@ -139,20 +139,22 @@ class Reads:
             return await self._in_slow_thread(_render_list, subject, query)
         if query.explain or options.diversity or options.depth + len(options.exclude) > SHORT_LIST:
             return await self._in_thread(_render_list, subject, query)
-        ranked = None
+        page = None
         if subject.is_as_trained and history.user_index is not None:
-            ranked = snapshot.recommender.precomputed(history.user_index, options)
-        if ranked is None:
+            page = snapshot.lists.precomputed(history.user_index, options)
+        if page is None:
             if len(history) > LONG_HISTORY or options.filters:
                 return await self._in_thread(_render_list, subject, query)
+            snapshot.lists.check(options)  # One bad request must not fail the rest of its batch.
             is_quick = snapshot.recommender.is_quick(history, options)
             search = self._quick_search if is_quick else self._long_search
-            ranked = await search((snapshot, history, options), _cost(history))
-        return _render_list(subject, query, ranked)
+            page = await search((snapshot, history, options), _cost(history))
+        return _render_list(subject, query, page)
 
     async def _explanation(self, subject: Subject, query: ExplainQuery, item: str) -> bytes:
         if len(subject.history) > LONG_HISTORY:
             return orjson.dumps(await self._in_thread(answers.explain, subject, query, item))
+        subject.snapshot.lists.check(query.options)
         wanted = subject, query, subject.snapshot.catalogue.require(item)
         return orjson.dumps(await self._explanations(wanted, _cost(subject.history)))
 
@@ -173,16 +175,16 @@ async def _on_the_loop(work: Callable[..., T], *arguments: Any) -> T:
     return work(*arguments)
 
 
-def _search(wanted: list[Search]) -> list[Ranked]:
+def _search(wanted: list[Search]) -> list[Page]:
     return [
-        ranked
+        page
         for snapshot, own in groupby(wanted, lambda search: search[0])
-        for ranked in snapshot.recommender.recommend_many([search[1:] for search in own])
+        for page in snapshot.lists.top_picks([search[1:] for search in own])
     ]
 
 
-def _render_list(subject: Subject, query: ListQuery, ranked: Ranked | None = None) -> bytes:
-    return orjson.dumps(answers.recommend(subject, query, ranked))
+def _render_list(subject: Subject, query: ListQuery, page: Page | None = None) -> bytes:
+    return orjson.dumps(answers.recommend(subject, query, page))
 
 
 def _counted(body: bytes) -> bytes:

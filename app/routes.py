@@ -34,7 +34,7 @@ PROBLEMS = {
     ),
 }
 """For each error status, what it means and an example of its message."""
-EXAMPLE_IDS = {"user": "1", "item": "2"}
+EXAMPLE_IDS = {"user": "1", "item": "2", "name": "home"}
 
 
 def table_routes(table: Sequence[Route]) -> APIRouter:

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from pydantic import BeforeValidator
 
-from whyrec.app import schemas, writes
+from whyrec.app import scenarios, schemas, writes
 from whyrec.app.reads import Handler, Reads
 from whyrec.app.replica import Replica
 from whyrec.queries import results
@@ -17,6 +17,7 @@ from whyrec.queries.answers import Json
 from whyrec.queries.endpoints import READS
 from whyrec.queries.fields import Name
 from whyrec.queries.requests import NoOptions
+from whyrec.scenario import Scenario
 
 
 def _decoded(segment: str) -> str:
@@ -84,7 +85,33 @@ def _write_routes(replica: Replica) -> list[Route]:
     async def delete_user(_: NoOptions, user: str) -> Json:
         return await writes.delete_user(replica, user)
 
+    async def put_scenario(scenario: Scenario, name: str) -> Json:
+        return await scenarios.put_scenario(replica, name, scenario)
+
+    async def delete_scenario(_: NoOptions, name: str) -> Json:
+        return await scenarios.put_scenario(replica, name, None)
+
     return [
+        Route(
+            "put_scenario",
+            "PUT",
+            "/scenarios/{name}",
+            Scenario,
+            results.NamedScenario,
+            put_scenario,
+            "Create or replace a named set of rules. Every replica's next list follows it.",
+            is_admin=True,
+        ),
+        Route(
+            "delete_scenario",
+            "DELETE",
+            "/scenarios/{name}",
+            NoOptions,
+            results.NamedScenario,
+            delete_scenario,
+            "Delete a scenario, and return the rules that it had.",
+            is_admin=True,
+        ),
         Route(
             "send_feedback",
             "POST",

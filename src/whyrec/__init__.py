@@ -18,6 +18,7 @@ from whyrec.errors import (
     StoreError,
     TrainingError,
     UnknownItemError,
+    UnknownScenarioError,
     WhyrecError,
 )
 
@@ -44,6 +45,7 @@ __all__ = [
     "Table",
     "TrainingError",
     "UnknownItemError",
+    "UnknownScenarioError",
     "WhyrecError",
     "load",
     "train",

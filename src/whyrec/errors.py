@@ -41,6 +41,10 @@ class UnknownItemError(WhyrecError):
     """A request names an item that is not in the catalogue."""
 
 
+class UnknownScenarioError(WhyrecError):
+    """An admin request names a scenario that does not exist."""
+
+
 class RequestError(WhyrecError):
     """A request is invalid or cannot be answered, such as a filter on an unknown relation."""
 

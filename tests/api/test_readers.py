@@ -30,11 +30,14 @@ CALLS = {
     "user_history": lambda r: r.history(9007199254740993, k=2),
     "model": lambda r: r.summary(),
     "audience": lambda r: r.audience("1", k=3),
+    "scenario": lambda r: r.scenario("home"),
+    "scenarios": lambda r: r.scenarios(),
     "some_users": lambda r: r.users(2),
 }
 
 
 def test_every_read_gives_the_same_typed_result_locally_and_remotely(model, client):
+    client.put_scenario("home", cap=[{"relation": "genre", "max": 2}])
     for read in READS:
         local = CALLS[read.name](model)
         assert type(local) is read.result

@@ -12,6 +12,8 @@ ADMIN_ROUTES = [
     ("PUT", "/items", []),
     ("DELETE", "/items/1/edits", None),
     ("DELETE", "/users/x", None),
+    ("PUT", "/scenarios/x", {}),
+    ("GET", "/scenarios", None),
 ]
 ORDINARY_ROUTES = [
     ("GET", "/recommend/1", None),

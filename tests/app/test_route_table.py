@@ -24,6 +24,8 @@ VALID = {
 BY_NAME = {
     "filter": st.lists(st.sampled_from(["genre:genre 1", "director:director 2"]), max_size=2),
     "user": st.none(),
+    "scenario": st.sampled_from(["default", "none such"]),
+    "cap": st.lists(st.sampled_from(["genre:1", "director:2"]), max_size=2),
     "type": st.sampled_from(["like", "view", "dislike"]),
     "timestamp": st.integers(10**9, 10**9 + 5),
 }
@@ -69,6 +71,8 @@ def test_the_fast_path_answers_as_the_route_does_or_passes_the_request_on(both, 
     schema = read.request.model_json_schema()
     fields = data.draw(values(schema, schema.get("$defs")))
     names = st.sampled_from([*schema["properties"], "typo"])
+    if read.method == "GET":
+        fields = {name: value for name, value in fields.items() if value is not None}
     odd = data.draw(st.dictionaries(names, ODD, max_size=1))
     path = read.path.format(user=quote(data.draw(IDS), ""), item=quote(data.draw(IDS), ""))
     how = {"params" if read.method == "GET" else "json": fields | odd}

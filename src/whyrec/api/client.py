@@ -87,6 +87,19 @@ class Client(Reader):
         answer = self._send("DELETE", _path("/users/{user}", {"user": user}))
         return results.DeletionReceipt.model_validate(answer)
 
+    def put_scenario(self, name: str, **rules: Any) -> results.NamedScenario:
+        """Create or replace a scenario. It needs the admin key.
+
+        The rules are `filter`, `boost`, `cap`, `pin` and `diversity`, as docs/rules.md has them.
+        """
+        answer = self._send("PUT", _path("/scenarios/{name}", {"name": name}), body=rules)
+        return results.NamedScenario.model_validate(answer)
+
+    def delete_scenario(self, name: str) -> results.NamedScenario:
+        """Delete a scenario, and return the rules that it had. It needs the admin key."""
+        answer = self._send("DELETE", _path("/scenarios/{name}", {"name": name}))
+        return results.NamedScenario.model_validate(answer)
+
     def health(self) -> results.Health:
         """Whether the service has its live store. Raises `ServiceError` if it is not ready."""
         return results.Health.model_validate(self._send("GET", "/health/ready"))
@@ -98,7 +111,7 @@ class Client(Reader):
         return f"<Client of {self._url}>"
 
     def _answer(self, read: endpoints.Read[Any], request: Strict, ids: dict[str, str]) -> Json:
-        fields = request.model_dump(mode="json", exclude_unset=True)
+        fields = request.model_dump(mode="json", exclude_defaults=True)
         if read.method == "GET":
             return self._send("GET", _path(read.path, ids), query=fields)
         return self._send(read.method, _path(read.path, ids), body=fields)
@@ -131,7 +144,10 @@ class Client(Reader):
             if reply.is_success:
                 return answer
             if answer["detail"] != reply.reason_phrase:  # A bare "Not Found" is a wrong address.
-                raise ERRORS.get(reply.status_code, errors.ServiceError)(answer["detail"])
+                kind = ERRORS.get(reply.status_code, errors.ServiceError)
+                if kind is errors.UnknownItemError and path.startswith("/scenarios"):
+                    kind = errors.UnknownScenarioError
+                raise kind(answer["detail"])
         raise errors.ServiceError(
             f"{self._url} answered {reply.status_code} {reply.reason_phrase}, and not as whyrec "
             "does. Check the URL."

@@ -8,16 +8,16 @@ from typing import Any, Unpack
 
 from whyrec import remote
 from whyrec.api.frames import as_list
-from whyrec.api.reader import Reader, RecommendArguments
-from whyrec.errors import SettingsError
+from whyrec.api.reader import Reader, RecommendArguments, with_lists
+from whyrec.errors import SettingsError, needing_train_extra
 from whyrec.explain import load_templates
 from whyrec.lists.export import check_destination, write_rows
 from whyrec.live.reader import LiveReader
 from whyrec.queries import answers
 from whyrec.queries.endpoints import Read
 from whyrec.queries.fields import Strict
-from whyrec.queries.requests import ListQuery
-from whyrec.queries.rows import Rows, Tally
+from whyrec.queries.requests import Ids, ListQuery
+from whyrec.queries.rows import Recipients, Rows, Tally
 from whyrec.queries.snapshot import Snapshot
 from whyrec.queries.table import Table
 from whyrec.storage import versions
@@ -69,6 +69,8 @@ class Model(Reader):
         k: int = 20,
         *,
         placement: str = "recommend",
+        users: Any = None,
+        sent: Any = None,
         titles: bool = False,
         **options: Unpack[RecommendArguments],
     ) -> Tally:
@@ -77,11 +79,16 @@ class Model(Reader):
         `placement` is `recommend`, `again` or `together`; the last has a list for each item, which
         is in the column `given`. The other columns are those of `recommend_many`, and `title` with
         `titles=True`. Returns how many rows and lists were written.
+
+        `users` limits the export to some users: a list of ids, or a file or frame with a `user`
+        column and optionally a `filter` column. `sent` is a file or frame of `user` and `item`,
+        such as an earlier export, whose items are left out. Tables need the `train` extra.
         """
-        lists = {name: as_list(options.get(name)) for name in ("exclude", "filter")}
-        query = ListQuery.of({"k": k, **options, **lists})
+        query = ListQuery.of(with_lists({"k": k, **options}))
         check_destination(Path(out))
-        rows = Rows(self._current(), self._live, placement, query, titles=titles)
+        rows = Rows(
+            self._current(), self._live, placement, query, _recipients(users, sent), titles=titles
+        )
         with remote.delivered(out) as file:
             rows.tally.n_altered = write_rows(file, rows.columns, rows.batches())
         return rows.tally
@@ -118,9 +125,21 @@ class Model(Reader):
         return read.answer(subject, request, **ids)
 
     def _lists(self, users: list[str], query: ListQuery) -> Table:
-        rows = Rows(self._current(), self._live, "recommend", query)
+        rows = Rows(self._current(), self._live, "recommend", query, Recipients(users))
         columns: dict[str, list[Any]] = {name: [] for name in rows.columns}
-        for batch in rows.batches(users):
+        for batch in rows.batches():
             for column, cells in zip(columns.values(), batch, strict=True):
                 column += cells
         return Table(columns)
+
+
+def _recipients(users: Any, sent: Any) -> Recipients:
+    is_table = isinstance(users, str | Path) or hasattr(users, "columns")
+    filters, already = {}, {}
+    if is_table or sent is not None:
+        with needing_train_extra():
+            from whyrec.training.data import mailing
+        filters = mailing.read_recipients(users) if is_table else {}
+        already = {} if sent is None else mailing.read_sent(sent)
+    ids = list(filters) if is_table else [Ids.of({"user": user}).user for user in as_list(users)]
+    return Recipients(None if users is None else ids, filters, already)

@@ -15,15 +15,23 @@ from whyrec.queries.table import Table
 Id: TypeAlias = str | int
 """A user's or an item's id. An integer stands for its digits."""
 
-SEQUENCE_FIELDS = {"exclude", "filter", "history", "like", "tried", "dislike", "items", "without"}
+SEQUENCE_FIELDS = {
+    *("exclude", "filter", "cap", "items", "without"),
+    *("history", "like", "tried", "dislike"),
+}
 
 
-class ListArguments(TypedDict, total=False):
-    """The options of a list. docs/api.md describes each."""
+class RuleArguments(TypedDict, total=False):
+    """Which items a list may hold. docs/api.md describes each option."""
 
-    offset: int
+    scenario: str | None
     exclude: Iterable[Id]
     filter: str | Iterable[str]
+    cap: str | Iterable[str]
+
+
+class ListArguments(RuleArguments, total=False):
+    offset: int
     diversity: float
     explain: bool
 
@@ -47,6 +55,13 @@ class VisitArguments(Visit, RecommendArguments, total=False):
     pass
 
 
+class ExplainArguments(Visit, RuleArguments, total=False):
+    k: int
+    offset: int
+    diversity: float
+    include_seen: bool
+
+
 class Reader(ABC):
     """A method for each read endpoint. An invalid argument raises `RequestError`."""
 
@@ -68,7 +83,7 @@ class Reader(ABC):
 
         With `explain=True` it also has the column `reason`.
         """
-        query = ListQuery.of(_with_lists({"k": k, **options}))
+        query = ListQuery.of(with_lists({"k": k, **options}))
         return self._lists([Ids.of({"user": user}).user for user in as_list(users)], query)
 
     def explain(
@@ -76,11 +91,12 @@ class Reader(ABC):
         user: Id | None = None,
         item: Id | None = None,
         paths: int = 5,
-        **visit: Unpack[Visit],
+        **visit: Unpack[ExplainArguments],
     ) -> results.Explanation:
         """Why an item gets its score for a user or, with no user, for a `history`.
 
         Returns a sentence, up to `paths` paths, and the score split by part and by history item.
+        `rank` and `why_not` say where it stands in the list that the other options describe.
         Raises `UnknownItemError` if the item is not in the catalogue.
         """
         if _needs_a_body(user, visit):
@@ -106,9 +122,11 @@ class Reader(ABC):
         """The `k` items most likely to share a basket or a session with one item, or a cart."""
         return self._read(endpoints.TOGETHER, {"item": as_list(items), "k": k, **options})
 
-    def rank(self, user: Id, items: Iterable[Id]) -> results.Ranking:
+    def rank(
+        self, user: Id, items: Iterable[Id], **options: Unpack[RuleArguments]
+    ) -> results.Ranking:
         """Your candidate items, ordered by the user's probability of clicking each."""
-        return self._read(endpoints.RANK, {"items": items}, user=user)
+        return self._read(endpoints.RANK, {"items": items, **options}, user=user)
 
     def audience(self, item: Id, k: int = 10) -> results.Audience:
         """The `k` trained users who are most likely to want an item, and have not met it."""
@@ -130,6 +148,14 @@ class Reader(ABC):
         """The model's version, size and quality, and the feedback types that it takes."""
         return self._read(endpoints.MODEL, {})
 
+    def scenario(self, name: str) -> results.NamedScenario:
+        """One scenario's rules. Raises `UnknownScenarioError` if there is none of that name."""
+        return self._read(endpoints.SCENARIO, {}, name=name)
+
+    def scenarios(self) -> results.Scenarios:
+        """Every scenario, by name."""
+        return self._read(endpoints.SCENARIOS, {})
+
     @abstractmethod
     def close(self) -> None:
         """Release files and connections. A `with` block does this at its end."""
@@ -141,7 +167,7 @@ class Reader(ABC):
         self.close()
 
     def _read(self, read: Read[R], fields: Mapping[str, Any], **ids: Id | None) -> R:
-        request = read.request.of(_with_lists(fields))
+        request = read.request.of(with_lists(fields))
         spelled = Ids.of(ids).model_dump(exclude_unset=True)
         return read.result.model_validate(self._answer(read, request, spelled))
 
@@ -158,7 +184,8 @@ def _needs_a_body(user: Id | None, fields: Mapping[str, Any]) -> bool:
     return user is None or not Visit.__optional_keys__.isdisjoint(fields)
 
 
-def _with_lists(fields: Mapping[str, Any]) -> dict[str, Any]:
+def with_lists(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A call's arguments, with each one that stands for a sequence made a list."""
     return {
         name: as_list(value) if name in SEQUENCE_FIELDS else value for name, value in fields.items()
     }

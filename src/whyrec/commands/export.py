@@ -21,13 +21,30 @@ def export(
     placement: Annotated[
         str, typer.Option(metavar="NAME", help="Which list: recommend, again or together.")
     ] = "recommend",
+    users: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Only these users; a `filter` column gives each theirs."),
+    ] = None,
+    sent: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Leave out these users' items, as in an earlier export."),
+    ] = None,
     templates: TemplatesFile = None,
 ) -> None:
     """Write every known user's list, with live feedback applied: user, rank, item, score."""
     from whyrec.api.model import load
 
     with load(artifacts, templates=templates) as model:
-        tally = model.export(out, k, placement=placement, titles=titles, explain=reasons, **options)
+        tally = model.export(
+            out,
+            k,
+            placement=placement,
+            users=users,
+            sent=sent,
+            titles=titles,
+            explain=reasons,
+            **options,
+        )
     whom = "items" if placement == "together" else "users"
     typer.echo(f"Wrote {tally.n_rows:,} rows for {tally.n_users:,} {whom} to {out}.", err=True)
     if tally.n_empty:

@@ -29,8 +29,10 @@ _FLAGS = [
         list[str] | None,
         "--filter",
         "RELATION:VALUE",
-        "Such as genre:Comedy or year:1990..1999. Repeatable.",
+        "Such as genre:Comedy, year:1990..1999 or !brand:Acme. Repeatable.",
     ),
+    flag("cap", list[str] | None, "--cap", "RELATION:N", "At most N items of a value. Repeatable."),
+    flag("scenario", str | None, "--scenario", "NAME", "The rules to apply.  [default: default]"),
     flag("include_seen", bool | None, "--include-seen", None, "Let liked and tried items back in."),
     flag("diversity", float | None, "--diversity", "0..1", "From 0, the best, to 1, most varied."),
 ]

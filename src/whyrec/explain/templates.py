@@ -60,6 +60,18 @@ class Sentences(_Section):
     together: OfItem = "Often chosen together with {item}."
     unlike: OfItem = "You disliked {item}, and this is unlike it."
     profile: Plain = "Chosen from your history as a whole."
+    promoted: Plain = "Promoted."
+    not_hidden: Plain = "Not recommended: this item is hidden."
+    not_disliked: Plain = "Not recommended: you disliked this."
+    not_seen: Plain = "Not recommended: you already know this one."
+    not_filter: Plain = "Not recommended: it does not pass this list's filters."
+    not_rule: Plain = "Not recommended: this list's scenario filters it out."
+    not_cap: Plain = (
+        "Not recommended: the list already has as many items of its kind as a cap allows."
+    )
+    not_high_enough: Annotated[str, _fills("rank", "count")] = (
+        "Not in the top {count}: it ranks {rank}, because other items suit you better."
+    )
     popular: Plain = "Popular with other people."
     none: Plain = "Something new to try."
 

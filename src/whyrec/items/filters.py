@@ -1,4 +1,4 @@
-"""Filters on facts: OR within one relation, AND across relations, and ranges of numbers."""
+"""Filters on facts: OR within one relation, AND across relations, ranges, and negation."""
 
 import math
 import unicodedata
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
-from whyrec.arrays import Flags, Floats, Ints
+from whyrec.arrays import Flags, Floats, Ints, offsets_of
 from whyrec.errors import RequestError
 from whyrec.storage.bundle import Bundle
 
@@ -78,6 +78,7 @@ class Condition(NamedTuple):
     value: str
     low: float
     high: float
+    is_negated: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -94,11 +95,38 @@ def _number(text: str) -> float:
         return math.nan
 
 
+def _value_key(relation: str, tail: str) -> object:
+    """What is the same for every spelling of one value of a caseless relation."""
+    value = caseless(tail).removeprefix(f"{relation} ")
+    if math.isfinite(number := _number(value)) and abs(number) < 2**53:
+        return number
+    return value if value in "yntf" else _TRUTH_WORDS.get(value, value)
+
+
 def _bounds(value: str) -> tuple[float, float]:
     low, dots, high = value.partition("..")
     if not dots:
         return _number(value), _number(value)
     return _number(low or "-inf"), _number(high or "inf")
+
+
+class Groups:
+    """Which values of one relation each item has. Values are numbered, in no particular way."""
+
+    def __init__(self, items: Ints, values: Ints, n_items: int) -> None:
+        pairs = np.unique((items.astype(np.int64) << 32) + values)
+        self._items, self._values = pairs >> 32, pairs & (2**32 - 1)
+        self._offsets, self._n_items = offsets_of(self._items, n_items).data, n_items
+
+    def of_item(self, item: int) -> Sequence[int]:
+        """The values of one item."""
+        return self._values.data[self._offsets[item] : self._offsets[item + 1]]
+
+    def having(self, items: Ints, values: Sequence[int]) -> Flags:
+        """Which of `items` have any of these values."""
+        flags = np.zeros(self._n_items, bool)
+        flags[self._items[np.isin(self._values, values)]] = True
+        return flags[items]
 
 
 class TrainedFacts:
@@ -129,6 +157,20 @@ class TrainedFacts:
             return named
         items, numbers = self._numbers_of(condition.relation)
         return np.concatenate([named, items[condition.covers(numbers)]])
+
+    def values(self, relation: str) -> tuple[Ints, list[str], Ints]:
+        """The relation's facts about items: each one's item, the distinct values, and which it has."""
+        if (numbers := self.exact_numbers.get(relation)) is not None:
+            items = np.flatnonzero(~np.isnan(numbers))
+            distinct, places = np.unique(numbers[items], return_inverse=True)
+            return items, list(map(str, distinct.tolist())), places
+        (items, tails), bundle = self._pairs_of(relation), self.bundle
+        nodes, places = np.unique(tails, return_inverse=True)
+        n_items = len(bundle.items)
+        names = [
+            bundle.items[n] if n < n_items else bundle.entities[n - n_items] for n in nodes.tolist()
+        ]
+        return items, names, places
 
     def _tails_of(self, relation: str) -> dict[str, list[int]]:
         """The relation's entities by caseless name. Older bundles have several to a name."""
@@ -178,9 +220,17 @@ class FactFilter:
         self._trained, self._live_facts, self._n_items = trained, live_facts, n_items
         self._live_numbers: dict[str, Floats] = {}
         self._results: dict[tuple[str, ...], Flags] = {}
+        self._groups: dict[str, Groups] = {}
 
-    def passing(self, filters: tuple[str, ...]) -> Flags:
-        """A flag for each item. The array is shared, and read-only."""
+    def passing(self, filters: tuple[str, ...], *, lenient: bool = False) -> Flags:
+        """A flag for each item. The array is shared, and read-only.
+
+        An unknown relation raises a RequestError or, with `lenient`, is one that no item has.
+        """
+        if lenient and (unknown := [text for text in filters if not self._split(text)]):
+            if not all(text.startswith("!") for text in unknown):
+                return np.zeros(self._n_items, bool)
+            filters = tuple(text for text in filters if text not in unknown)
         if (passing := self._results.get(filters)) is None:
             if len(self._results) >= RESULTS_KEPT:
                 self._results = {}
@@ -190,34 +240,66 @@ class FactFilter:
 
     def _evaluate(self, filters: tuple[str, ...]) -> Flags:
         by_relation: dict[str, Flags] = defaultdict(lambda: np.zeros(self._n_items, bool))
+        refused = np.zeros(self._n_items, bool)
         for condition in map(self.parse, filters):
-            flags = by_relation[caseless(condition.relation)]
+            flags = refused if condition.is_negated else by_relation[caseless(condition.relation)]
             for relation in self._relations[caseless(condition.relation)]:
                 own = condition._replace(relation=relation)
                 trained = self._trained.matching(own)
                 flags[trained[~self._is_edited[trained]]] = True
                 flags[self._live_matching(own)] = True
-        passing: Flags = np.all(list(by_relation.values()), axis=0)
+        passing: Flags = np.all([~refused, *by_relation.values()], axis=0)
         return passing
 
+    def groups(self, relation: str) -> Groups:
+        """The items by their values of a relation. With an unknown relation, no item has any."""
+        if (key := caseless(relation)) not in self._groups:
+            numbers: dict[object, int] = {}
+            items, values = [np.zeros(0, np.intp)], [np.zeros(0, np.intp)]
+            for name in self._relations.get(key, ()):
+                owners, tails, places = self._trained.values(name)
+                found = [numbers.setdefault(_value_key(key, t), len(numbers)) for t in tails]
+                is_kept = ~self._is_edited[owners]
+                items.append(owners[is_kept])
+                values.append(np.array(found, np.intp)[places[is_kept]])
+                for tail, edited in self._live.get(name, {}).items():
+                    number = numbers.setdefault(_value_key(key, tail), len(numbers))
+                    items.append(np.array(edited, np.intp))
+                    values.append(np.full(len(edited), number))
+            self._groups[key] = Groups(np.concatenate(items), np.concatenate(values), self._n_items)
+        return self._groups[key]
+
     def parse(self, text: str) -> Condition:
-        """Either side may hold colons, so the relation is the longest known one that fits."""
-        relation, rest = text, ""
-        while ":" in relation:
-            relation, rest = relation.rpartition(":")[0], text[relation.rindex(":") + 1 :]
-            if caseless(relation) in self._relations and rest:
-                low, high = _bounds(rest)
-                if low > high:
-                    raise RequestError(f"The range in the filter {text!r} ends before it starts.")
-                return Condition(relation, rest, low, high)
-        if not rest:
+        """The condition that a filter states. Raises a RequestError that says what is wrong."""
+        if (parts := self._split(text)) is None:
+            relation, _, value = text.removeprefix("!").partition(":")
+            if value:
+                self.require(relation)
             raise RequestError(
                 f"The filter {text!r} must look like relation:value or relation:low..high."
             )
-        names = sorted(each[0] for each in self._relations.values())
-        known = ", ".join(map(repr, names[:RELATIONS_NAMED])) or "none"
-        more = ", and more" if len(self._relations) > RELATIONS_NAMED else ""
-        raise RequestError(f"No fact has the relation {relation!r}. Relations: {known}{more}.")
+        relation, value = parts
+        low, high = _bounds(value)
+        if low > high:
+            raise RequestError(f"The range in the filter {text!r} ends before it starts.")
+        return Condition(relation, value, low, high, text.startswith("!"))
+
+    def require(self, relation: str) -> None:
+        """Raise a RequestError that lists the relations, unless some item has this one."""
+        if caseless(relation) not in self._relations:
+            names = sorted(each[0] for each in self._relations.values())
+            known = ", ".join(map(repr, names[:RELATIONS_NAMED])) or "none"
+            more = ", and more" if len(self._relations) > RELATIONS_NAMED else ""
+            raise RequestError(f"No fact has the relation {relation!r}. Relations: {known}{more}.")
+
+    def _split(self, text: str) -> tuple[str, str] | None:
+        """Either side may hold colons, so the relation is the longest known one that fits."""
+        relation = text = text.removeprefix("!")
+        while ":" in relation:
+            relation = relation.rpartition(":")[0]
+            if caseless(relation) in self._relations and (value := text[len(relation) + 1 :]):
+                return relation, value
+        return None
 
     @cached_property
     def _relations(self) -> dict[str, list[str]]:

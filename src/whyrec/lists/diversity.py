@@ -19,13 +19,19 @@ def pooled_depth(options: ListOptions) -> int:
 
 def varied_page(scorer: Scorer, best: Ranked, options: ListOptions) -> Ranked:
     """The page that `options` asks for, out of the `pooled_depth` best items."""
-    skipped = options.offset % POOL
+    return varied_order(scorer, best, options.diversity, options.depth, options.offset)
+
+
+def varied_order(
+    scorer: Scorer, best: Ranked, diversity: float, stop: int, first: int = 0
+) -> Ranked:
+    """The places from `first` up to `stop`, once each pool of the `best` items is reordered."""
+    skipped = first % POOL
     places: list[Ints] = [np.zeros(0, np.intp)]
-    for start in range(options.offset - skipped, min(options.depth, len(best.items)), POOL):
+    for start in range(first - skipped, min(stop, len(best.items)), POOL):
         pool = slice(start, start + POOL)
         likeness = _likeness(scorer, best.items[pool])
-        order = _pick(best.scores[pool], likeness, options.diversity, options.depth - start)
-        places.append(start + order)
+        places.append(start + _pick(best.scores[pool], likeness, diversity, stop - start))
     page = np.concatenate(places)[skipped:]
     return Ranked(best.items[page], best.scores[page])
 

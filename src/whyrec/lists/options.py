@@ -19,13 +19,20 @@ class ListOptions:
     exclude: tuple[str, ...] = ()
     """Item ids. Those that are not in the catalogue are ignored."""
     filters: tuple[str, ...] = ()
-    """`relation:value`, or `relation:low..high` with either end optional and both included."""
+    """`relation:value`, or `relation:low..high` with either end optional and both included.
+
+    A leading `!` leaves the matching items out.
+    """
     include_seen: bool = False
     """Let liked and tried items back in. A disliked item always stays out."""
     diversity: float = 0.0
     """From 0, the best scores, to 1, the most varied."""
     without: tuple[tuple[str, str], ...] = ()
     """Facts, as (relation, tail), whose paths are cut out of the score."""
+    scenario: str | None = None
+    """The name of the rules to apply. With none, those named `default` apply, if there are any."""
+    caps: tuple[tuple[str, int], ...] = ()
+    """The most items with one value of a relation, as (relation, count)."""
 
     def __post_init__(self) -> None:
         for name, value, low, high in (

@@ -10,12 +10,8 @@ from whyrec.arrays import Floats, Ints
 from whyrec.feedback import Kind
 from whyrec.history import History
 from whyrec.items.catalogue import Catalogue
-from whyrec.lists.diversity import pooled_depth, varied_page
-from whyrec.lists.eligibility import excluded, on_offer
-from whyrec.lists.options import ListOptions
 from whyrec.live.merge import event_log
 from whyrec.score.again import DAY_SECONDS, DEFAULT_WEIGHTS, AgainModel, habits_of, standing_likes
-from whyrec.score.ranking import Ranked, top_k
 from whyrec.score.together import TogetherModel, basket_scores
 
 
@@ -44,6 +40,7 @@ class Placements:
         now = np.fmax.reduce(likes.times, initial=float(model.latest))
         habits = habits_of(likes, now, float(model.half_life_seconds))
         is_liked = np.isin(habits.items, history.items[history.kinds == Kind.LIKE.value])
+        is_liked &= ~np.isin(habits.items, history.withheld)
         items = habits.items[is_liked]
         scores = habits.features[is_liked] @ model.weights + _padded(model.item_scores, items)
         if model.model_weight and len(items):
@@ -71,17 +68,6 @@ class Placements:
         rows = [row for row in given if row < len(model.items)]
         amounts = (model.scores[rows] * (model.items[rows] == item)).sum(axis=1)
         return rows[int(amounts.argmax())] if amounts.any() else None
-
-    def page(self, scores: Floats, options: ListOptions, items: Ints | None = None) -> Ranked:
-        """The page that `options` asks for, by the `scores` of every item or else of `items`."""
-        is_eligible = on_offer(self._catalogue, options)
-        is_eligible[excluded(self._catalogue, options)] = False
-        items = np.arange(len(scores)) if items is None else items
-        best = top_k(np.where(is_eligible[items], scores, -np.inf), pooled_depth(options))
-        order = Ranked(items[best.items], best.scores)
-        if options.diversity:
-            return varied_page(self._scorer, order, options)
-        return Ranked(order.items[options.offset :], order.scores[options.offset :])
 
     @cached_property
     def _again(self) -> AgainModel:

@@ -1,4 +1,4 @@
-"""Item edits and deletions: how they are written as changes, and what the changes add up to."""
+"""Item edits, scenarios and deletions: how each is written as changes, and what they add up to."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,6 +20,7 @@ from whyrec.live.records import (
     identity,
     user_hash,
 )
+from whyrec.scenario import Scenario
 from whyrec.storage.bundle import Bundle, Listing
 
 EDIT_FIELDS = ("title", "facts", "hidden", "description")
@@ -38,6 +39,11 @@ def edit_changes(edits: Iterable[tuple[str, ItemEdit | None]]) -> dict[str, byte
             if edit is None or value is not None:
                 values[f"{name}:{item}"] = value
     return {subject: orjson.dumps(value) for subject, value in values.items()}
+
+
+def scenario_change(name: str, scenario: Scenario | None) -> dict[str, bytes]:
+    """The change that sets a scenario or, with None, deletes it."""
+    return {f"scenario:{name}": scenario.model_dump_json().encode() if scenario else b"null"}
 
 
 def deletion_change(
@@ -63,6 +69,7 @@ class State:
     edits: Mapping[str, ItemEdit] = field(default_factory=dict)
     deletions: Mapping[int, Deletion] = field(default_factory=dict)
     """By `user_hash`."""
+    scenarios: Mapping[str, Scenario] = field(default_factory=dict)
     withdrawn: frozenset[str] = frozenset()
     """The items whose edits were withdrawn, and that no edit has hidden or shown since."""
 
@@ -74,11 +81,15 @@ class State:
 
     def updated(self, subjects: Iterable[str], latest: Mapping[str, Change], stamp: int) -> Self:
         """The state at `stamp`, if `subjects` have changed. `latest` has every subject's change."""
-        deletions, items = {}, set()
+        deletions, items, scenarios = {}, set(), dict(self.scenarios)
         for subject in subjects:
             kind, _, name = subject.partition(":")
             if kind == DELETED:
                 deletions[int(name, 16)] = Deletion.of(*latest[subject][1:])
+            elif kind == "scenario":
+                scenarios.pop(name, None)
+                if (fields := orjson.loads(latest[subject].value)) is not None:
+                    scenarios[name] = Scenario.model_validate(fields)
             elif kind == "edited" or kind in EDIT_FIELDS:
                 items.add(name)
         edits = dict(self.edits) if items else {}
@@ -94,6 +105,7 @@ class State:
             stamp,
             edits if items else self.edits,
             {**self.deletions, **deletions} if deletions else self.deletions,
+            scenarios,
             (self.withdrawn - items) | withdrawn if items else self.withdrawn,
         )
 

@@ -7,19 +7,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from whyrec.errors import RequestError
+from whyrec.errors import RequestError, UnknownScenarioError
 from whyrec.explain import Question
 from whyrec.feedback import Kind
 from whyrec.history import History
 from whyrec.items.catalogue import Catalogue
+from whyrec.lists import eligibility
+from whyrec.lists.arranging import Page
 from whyrec.lists.click import click_probabilities, is_relative
-from whyrec.lists.eligibility import why_empty
+from whyrec.lists.options import ListOptions
 from whyrec.live.feedback_types import IGNORE, feedback_types
 from whyrec.live.merge import visitor_history
 from whyrec.queries import requests
 from whyrec.queries.fields import unix_seconds
 from whyrec.queries.snapshot import Snapshot
-from whyrec.score.ranking import Ranked
+from whyrec.queries.why_not import add_standing
 
 Json = dict[str, Any]
 
@@ -62,24 +64,41 @@ def _typed_events(
     ]
 
 
-def recommend(subject: Subject, query: requests.ListQuery, ranked: Ranked | None = None) -> Json:
-    """The subject's top items. Pass `ranked` if the list has already been found in a batch."""
+def recommend(subject: Subject, query: requests.ListQuery, page: Page | None = None) -> Json:
+    """The subject's top items. Pass `page` if the list has already been found in a batch."""
     snapshot, history, options = subject.snapshot, subject.history, query.options
-    if ranked is None:
-        ranked = snapshot.recommender.recommend(history, options)
-    answer = list_answer(subject, ranked)
+    if page is None:
+        [page] = snapshot.lists.top_picks([(history, options)])
+    answer = list_answer(subject, page)
     if not (items := answer["items"]):
-        answer["reason"] = why_empty(snapshot.catalogue, history, options)
+        answer["reason"] = why_empty(snapshot, history, options)
     if query.explain:
         snapshot.explainer.add_reasons(subject.user, history, items, options.without)
+        word_promotions(snapshot, items)
     return answer
 
 
-def list_answer(subject: Subject, ranked: Ranked) -> Json:
+def list_answer(subject: Subject, page: Page) -> Json:
     """A list of scored items in the shape of `/recommend`, without any reasons."""
     answer = _about(subject)
-    answer["items"] = _scored_items(subject.snapshot.catalogue, ranked)
+    answer["items"] = _scored_items(subject.snapshot.catalogue, page)
     return _with_status(answer, subject)
+
+
+def word_promotions(snapshot: Snapshot, entries: list[Json]) -> None:
+    """A pinned entry's reason says that it is promoted, since its score did not put it there."""
+    for entry in entries:
+        if "promoted" in entry:
+            entry["reason"] = snapshot.templates.sentences.promoted.format()
+            entry.pop("path", None)
+
+
+def why_empty(snapshot: Snapshot, history: History, options: ListOptions) -> str:
+    """A sentence that says why a list has no item."""
+    lists = snapshot.lists
+    if lists.has_rules(options) and len(snapshot.recommender.recommend(history, options).items):
+        return "The scenario's rules or the caps leave no item for this page."
+    return eligibility.why_empty(snapshot.catalogue, history, options)
 
 
 def explain(subject: Subject, query: requests.ExplainQuery, item: str) -> Json:
@@ -98,31 +117,35 @@ def explain_many(wanted: Sequence[tuple[Subject, requests.ExplainQuery, int]]) -
     for snapshot, group in groupby(wanted, lambda one: one[0].snapshot):
         explanations += snapshot.explainer.explain_many(
             [
-                Question(who.user, who.history, item, query.paths, requests.cuts(query))
+                Question(who.user, who.history, item, query.paths, query.options.without)
                 for who, query, item in group
             ]
         )
-    return [
-        _with_status(dict(explanation), subject)
-        for explanation, (subject, _, _) in zip(explanations, wanted, strict=True)
-    ]
+    found = []
+    for explanation, (subject, query, item) in zip(explanations, wanted, strict=True):
+        add_standing(
+            answer := dict(explanation), subject.snapshot, subject.history, query.options, item
+        )
+        found.append(_with_status(answer, subject))
+    return found
 
 
 def rank(subject: Subject, candidates: requests.Candidates) -> Json:
-    """The visible candidates, ordered by the subject's probability of clicking each."""
+    """The eligible candidates, ordered by the subject's probability of clicking each.
+
+    A boost is added to the log-odds for the order, and leaves the stated probability as it is.
+    """
     snapshot, catalogue = subject.snapshot, subject.snapshot.catalogue
     indices = {id_: catalogue.index(id_) for id_ in candidates.items}
-    items = [i for i in indices.values() if i is not None and not catalogue.hidden[i]]
-    chances = click_probabilities(
-        snapshot.bundle, catalogue.scorer, subject.history, np.array(items, np.intp)
-    )
-    answer = _about(subject) | {
-        "relative": is_relative(snapshot.bundle),
-        "items": [
-            {**_named(catalogue, items[place]), "probability": float(chances[place])}
-            for place in np.argsort(-chances, kind="stable")
-        ],
-    }
+    items = np.array([index for index in indices.values() if index is not None], np.intp)
+    chances = click_probabilities(snapshot.bundle, catalogue.scorer, subject.history, items)
+    odds = np.clip(chances, 1e-30, None) / np.clip(1 - chances, 1e-30, None)
+    page = snapshot.lists.of_scores(np.log(odds), candidates.options, items)
+    entries, by_item = _scored_items(catalogue, page), dict(zip(items, chances, strict=True))
+    for entry, item in zip(entries, page.items, strict=True):
+        entry["probability"] = float(by_item[item])
+        del entry["score"]
+    answer = _about(subject) | {"relative": is_relative(snapshot.bundle), "items": entries}
     unknown = [id_ for id_, index in indices.items() if index is None]
     return _with_status(answer, subject._replace(unknown=unknown))
 
@@ -131,12 +154,13 @@ def similar(subject: Subject, query: requests.SimilarQuery, item: str) -> Json:
     """The items most like one item."""
     snapshot, catalogue = subject.snapshot, subject.snapshot.catalogue
     index = catalogue.require(item)
-    items = _scored_items(catalogue, snapshot.recommender.similar(index, query.options))
+    items = _scored_items(catalogue, snapshot.lists.similar(index, query.options))
     answer: Json = {"item": item, "model": snapshot.version, "items": items}
     if not items:
-        answer["reason"] = why_empty(catalogue, History.of(dislike=[index]), query.options)
+        answer["reason"] = why_empty(snapshot, History.of(dislike=[index]), query.options)
     if query.explain:
         snapshot.explainer.add_similar_reasons(index, items)
+        word_promotions(snapshot, items)
     return _with_status(answer, subject)
 
 
@@ -198,6 +222,19 @@ def model_summary(subject: Subject, _: requests.NoOptions) -> Json:
     }
 
 
+def scenario(subject: Subject, _: requests.NoOptions, name: str) -> Json:
+    """One scenario's rules."""
+    if (found := subject.snapshot.scenarios.get(name)) is None:
+        raise UnknownScenarioError(f"There is no scenario {name!r}.")
+    return {"name": name, **found.model_dump(mode="json")}
+
+
+def scenarios(subject: Subject, options: requests.NoOptions) -> Json:
+    """Every scenario, by name."""
+    names = sorted(subject.snapshot.scenarios)
+    return {"scenarios": [scenario(subject, options, name) for name in names]}
+
+
 def _about(subject: Subject) -> Json:
     source = "personal" if subject.history.n_met else "popular"
     return {"user": subject.user, "model": subject.snapshot.version, "source": source}
@@ -210,12 +247,15 @@ def _with_status(answer: Json, subject: Subject) -> Json:
     return answer
 
 
-def _scored_items(catalogue: Catalogue, ranked: Ranked) -> list[Json]:
-    ids, titles = catalogue.ids_and_titles(ranked.items.tolist())
-    return [
+def _scored_items(catalogue: Catalogue, page: Page) -> list[Json]:
+    ids, titles = catalogue.ids_and_titles(indices := page.items.tolist())
+    entries: list[Json] = [
         {"item": item_id, "title": title, "score": score}
-        for item_id, title, score in zip(ids, titles, ranked.scores.tolist(), strict=True)
+        for item_id, title, score in zip(ids, titles, page.scores.tolist(), strict=True)
     ]
+    for item in page.pinned.intersection(indices):
+        entries[indices.index(item)]["promoted"] = True
+    return entries
 
 
 def _named(catalogue: Catalogue, item: int) -> Json:

@@ -15,7 +15,7 @@ class Read(Generic[R]):
     """One read endpoint.
 
     `request` is its query string or, for a POST, its body. `answer` takes the subject, that
-    request, and `item` if the path has one. It gives JSON in the shape of `result`.
+    request, and any id of the path but `user`. It gives JSON in the shape of `result`.
     """
 
     name: str
@@ -145,6 +145,26 @@ USERS = Read(
     results.KnownUsers,
     answers.some_users,
     "A few trained users, to try the service with.",
+    is_admin=True,
+)
+SCENARIO = Read(
+    "scenario",
+    "GET",
+    "/scenarios/{name}",
+    requests.NoOptions,
+    results.NamedScenario,
+    answers.scenario,
+    "One scenario's rules.",
+    is_admin=True,
+)
+SCENARIOS = Read(
+    "scenarios",
+    "GET",
+    "/scenarios",
+    requests.NoOptions,
+    results.Scenarios,
+    answers.scenarios,
+    "Every scenario.",
     is_admin=True,
 )
 READS = [value for value in list(globals().values()) if isinstance(value, Read)]

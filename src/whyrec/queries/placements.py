@@ -3,14 +3,14 @@
 from whyrec.explain.placements import again_reason, together_reason
 from whyrec.history import History
 from whyrec.queries import requests
-from whyrec.queries.answers import Json, Subject, list_answer
+from whyrec.queries.answers import Json, Subject, list_answer, word_promotions
 
 
 def again(subject: Subject, query: requests.ListQuery) -> Json:
     """The subject's own items that they are most likely to want again now."""
     snapshot, history = subject.snapshot, subject.history
     repeats = snapshot.placements.repeats(history)
-    ranked = snapshot.placements.page(repeats.scores, query.options, repeats.items)
+    ranked = snapshot.lists.of_scores(repeats.scores, query.options, repeats.items)
     answer = list_answer(subject, ranked)
     answer["source"] = "personal"
     if not len(ranked.items):
@@ -24,6 +24,7 @@ def again(subject: Subject, query: requests.ListQuery) -> Json:
         n_times = dict(zip(repeats.items.tolist(), repeats.n_times.tolist(), strict=True))
         for entry, item in zip(answer["items"], ranked.items.tolist(), strict=True):
             entry["reason"] = again_reason(snapshot.templates, types[item], n_times[item])
+        word_promotions(snapshot, answer["items"])
     return answer
 
 
@@ -37,7 +38,7 @@ def together(subject: Subject, query: requests.TogetherQuery) -> Json:
     given = [index for index in indices.values() if index is not None]
     given = given or [catalogue.require(query.item[0])]
     unknown = [item_id for item_id, index in indices.items() if index is None]
-    ranked = snapshot.placements.page(snapshot.placements.together(given), query.options)
+    ranked = snapshot.lists.of_scores(snapshot.placements.together(given), query.options)
     subject = subject._replace(history=History.of(given), unknown=unknown)
     answer = list_answer(subject, ranked)
     if not len(ranked.items):
@@ -50,4 +51,5 @@ def together(subject: Subject, query: requests.TogetherQuery) -> Json:
             else:
                 name = catalogue.title(companion) or catalogue.item_id(companion)
                 entry["reason"] = together_reason(snapshot.templates, name)
+        word_promotions(snapshot, answer["items"])
     return answer

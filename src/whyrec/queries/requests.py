@@ -1,11 +1,12 @@
 """What each read accepts, with every limit. HTTP, Python and the command line all use these."""
 
+import re
 from functools import cached_property, lru_cache
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from whyrec.lists.options import MAX_EXCLUDED, MAX_FILTERS, MAX_OFFSET, ListOptions
+from whyrec.lists.options import MAX_EXCLUDED, MAX_FILTERS, MAX_K, MAX_OFFSET, ListOptions
 from whyrec.queries.fields import MAX_BATCH, Id, K, Name, Strict, Text, Timestamp, example
 
 MAX_HISTORY = 10_000
@@ -19,15 +20,23 @@ class Ids(Strict):
 
     user: Id = ""
     item: Id = ""
+    name: Name = ""
 
 
 class NoOptions(Strict):
     """For a read that takes nothing."""
 
 
-class SimilarQuery(Strict):
-    k: K = 10
-    offset: int = Field(0, ge=0, le=MAX_OFFSET, description="How many to skip, for paging.")
+def _check_cap(text: str) -> str:
+    if not re.fullmatch(r".+:[1-9][0-9]{0,5}", text):
+        raise ValueError("a cap must look like relation:count, with a count of 1 or more")
+    return text
+
+
+class RuleQuery(Strict):
+    """The options that say which items a list may hold."""
+
+    scenario: Name | None = Field(None, description="The rules to apply. Default: `default`.")
     exclude: tuple[Id, ...] = Field(
         (), max_length=MAX_EXCLUDED, fail_fast=True, description="Items to leave out."
     )
@@ -35,27 +44,55 @@ class SimilarQuery(Strict):
         (),
         max_length=MAX_FILTERS,
         fail_fast=True,
-        description="`relation:value` or `relation:low..high`. OR within a relation, AND across.",
+        description="`relation:value` or `relation:low..high`. OR within a relation, AND across. "
+        "A leading `!` leaves the matching items out.",
+        examples=[["genres:Comedy"]],
     )
-    diversity: float = Field(0, ge=0, le=1, description="From 0, the best, to 1, the most varied.")
-    explain: bool = Field(False, description="Give each item its best reason.")
+    cap: tuple[Annotated[Text, AfterValidator(_check_cap)], ...] = Field(
+        (),
+        max_length=MAX_FILTERS,
+        fail_fast=True,
+        description="`relation:count`: at most so many items with one value, as in `brand:2`.",
+    )
 
     @cached_property
     def options(self) -> ListOptions:
-        """The same options, as the recommender takes them."""
-        include_seen = isinstance(self, ListQuery) and self.include_seen
+        """The request's options, as lists take them."""
+        given = vars(self)
+        caps = (text.rpartition(":") for text in self.cap)
         return _list_options(
-            self.k, self.offset, self.exclude, self.filter, include_seen, self.diversity, cuts(self)
+            given.get("k", MAX_K),
+            given.get("offset", 0),
+            self.exclude,
+            self.filter,
+            given.get("include_seen", False),
+            given.get("diversity", 0.0),
+            tuple((fact.relation, fact.tail) for fact in given.get("without", ())),
+            self.scenario,
+            tuple((relation, int(count)) for relation, _, count in caps),
         )
-
-
-class ListQuery(SimilarQuery):
-    include_seen: bool = Field(False, description="Let liked and tried items back in.")
 
     @cached_property
     def cache_key(self) -> str:
         """Text that is the same for any two spellings of one query."""
         return self.model_dump_json(exclude_defaults=True)
+
+
+class PageQuery(RuleQuery):
+    k: K = 10
+    offset: int = Field(0, ge=0, le=MAX_OFFSET, description="How many to skip, for paging.")
+    diversity: float = Field(0, ge=0, le=1, description="From 0, the best, to 1, the most varied.")
+
+
+_IncludeSeen = Annotated[bool, Field(description="Let liked and tried items back in.")]
+
+
+class SimilarQuery(PageQuery):
+    explain: bool = Field(False, description="Give each item its best reason.")
+
+
+class ListQuery(SimilarQuery):
+    include_seen: _IncludeSeen = False
 
 
 class TogetherQuery(ListQuery):
@@ -67,7 +104,10 @@ class TogetherQuery(ListQuery):
     )
 
 
-class ExplainQuery(Strict):
+class ExplainQuery(PageQuery):
+    """The list options say which list `rank`, `excluded` and `cutoff` describe."""
+
+    include_seen: _IncludeSeen = False
     paths: int = Field(default=5, ge=1, le=20, description="The most paths to return.")
 
 
@@ -115,12 +155,6 @@ class Visit(Strict):
         return self
 
 
-def cuts(request: Strict) -> tuple[tuple[str, str], ...]:
-    """The facts that a request cuts, as (relation, tail)."""
-    facts = request.without if isinstance(request, Visit) else ()
-    return tuple((fact.relation, fact.tail) for fact in facts)
-
-
 class VisitList(Visit, ListQuery):
     model_config = example(like=["1", "2"], k=5)
 
@@ -130,7 +164,7 @@ class VisitExplanation(Visit, ExplainQuery):
     item: Id
 
 
-class Candidates(Strict):
+class Candidates(RuleQuery):
     model_config = example(items=["1", "2", "3"])
     items: tuple[Id, ...] = Field(max_length=MAX_BATCH, fail_fast=True)
 

@@ -11,12 +11,15 @@ from pydantic import BaseModel, ConfigDict, Field
 from whyrec.queries.fields import example
 from whyrec.queries.picture import explanation_html
 from whyrec.queries.table import Table
+from whyrec.scenario import Boost, Cap, Pin
 
 Degraded = Annotated[
     bool, Field(description="The live store did not answer, so recent feedback may be missing.")
 ]
 Unknown = Annotated[list[str], Field(description="Ids that were ignored: not in the catalogue.")]
 WhyEmpty = Annotated[str | None, Field(description="Why the list is empty.")]
+Promoted = Annotated[bool, Field(description="A scenario pinned the item to its place.")]
+Excluded = Literal["seen", "disliked", "hidden", "unavailable", "muted", "filter", "rule"]
 Source = Literal["personal", "popular"]
 Feedback = Literal["like", "tried", "dislike"]
 
@@ -113,6 +116,15 @@ class Explanation(Listing):
     rest: float = Field(description="What the rest of the history adds to the score.")
     facts: list[FactContribution] = Field([], description="The path term by fact, largest first.")
     paths: list[Path] = Field(description="Best first.")
+    rank: int | None = Field(
+        description="The item's place in this list; null if it cannot be in it."
+    )
+    excluded: Excluded | None = Field(description="Why the item cannot be in this list.")
+    cutoff: float | None = Field(
+        description="The score of the page's last item, if the page is full."
+    )
+    why_not: str | None = Field(None, description="What keeps the item off the page, if anything.")
+    promoted: Promoted = False
     note: str | None = Field(None, description="Says so when no path explains the score.")
     degraded: Degraded
     unknown: Unknown = []
@@ -128,6 +140,7 @@ class ScoredItem(Item):
     score: float
     reason: str | None = Field(None, description="With `explain`: one sentence.")
     path: Path | None = None
+    promoted: Promoted = False
 
 
 class Recommendations(Listing):
@@ -150,6 +163,7 @@ class Recommendations(Listing):
 
 class RankedItem(Item):
     probability: float
+    promoted: Promoted = False
 
 
 class Ranking(Listing):
@@ -226,6 +240,23 @@ class ModelSummary(Result):
     metrics: dict[str, dict[str, float]] = Field(description="Quality, by held-out part.")
     notes: list[str]
     feedback_types: list[str]
+
+
+class NamedScenario(Result):
+    """A scenario's rules, as `PUT /scenarios/{name}` takes them, with its name."""
+
+    name: str
+    filter: list[str]
+    boost: list[Boost]
+    cap: list[Cap]
+    pin: list[Pin]
+    diversity: float
+
+
+class Scenarios(Listing):
+    rows_field: ClassVar[str] = "scenarios"
+
+    scenarios: list[NamedScenario]
 
 
 class FeedbackReceipt(Result):

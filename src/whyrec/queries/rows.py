@@ -1,15 +1,16 @@
 """Many lists as the rows of one table, for `export` and `recommend_many`."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from whyrec.errors import SettingsError
+from whyrec.errors import RequestError, SettingsError
 from whyrec.history import History
-from whyrec.lists.export import Batch
+from whyrec.lists.export import Batch, inert
 from whyrec.live.reader import LiveReader
 from whyrec.queries import answers, placements
 from whyrec.queries.requests import ListQuery, TogetherQuery
@@ -30,11 +31,33 @@ class Tally:
     """CSV cells that got an apostrophe, so that a spreadsheet does not run them as formulas."""
 
 
+@dataclass(frozen=True)
+class Recipients:
+    """Who gets a list: `users`, or else everyone. The mappings are by user id."""
+
+    users: list[str] | None = None
+    filters: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Filters that apply to one user's list, beside the query's."""
+    sent: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The ids of items to leave out. They may be spelled as a CSV export spells them."""
+
+    def sent_to(self, user: str) -> Sequence[str]:
+        """What one user was sent."""
+        return self.sent.get(user) or self.sent.get(inert(user), ())
+
+
 class _List(NamedTuple):
     owner: str
     items: list[int]
     scores: list[float]
     reasons: list[str]
+
+
+class _Recipient(NamedTuple):
+    user: str
+    history: History | int
+    """Just the trained user's row, where nothing has changed since training."""
+    query: ListQuery
 
 
 class Rows:
@@ -46,22 +69,25 @@ class Rows:
         live: LiveReader,
         placement: str,
         query: ListQuery,
+        recipients: Recipients,
         *,
         titles: bool = False,
     ) -> None:
         sources = {"recommend": self._top_picks, "again": self._again, "together": self._together}
         if placement not in sources:
             raise SettingsError(f"The placement must be one of {', '.join(sources)}.")
-        snapshot.recommender.check(query.options)
+        if placement == "together" and recipients != Recipients():
+            raise SettingsError("`together` has a list for each item, so it takes no users.")
+        snapshot.lists.check(query.options)
         self._snapshot, self._live, self._query = snapshot, live, query
-        self._source, self._has_titles = sources[placement], titles
+        self._source, self._recipients, self._has_titles = sources[placement], recipients, titles
         self.columns = ["given" if placement == "together" else "user", "rank", "item", "score"]
         self.columns += ["title"] * titles + ["reason"] * query.explain
         self.tally = Tally()
 
-    def batches(self, owners: list[str] | None = None) -> Iterator[Batch]:
-        """The rows for these users or items, or else for all. `tally` counts them."""
-        lists, first = self._source(owners), self._query.offset + 1
+    def batches(self) -> Iterator[Batch]:
+        """The rows, a few hundred lists at a time. `tally` counts them."""
+        lists, first = self._source(), self._query.offset + 1
         while some := list(islice(lists, LISTS_PER_BATCH)):
             names, items, scores, reasons = zip(*some, strict=True)
             lengths = list(map(len, items))
@@ -78,39 +104,64 @@ class Rows:
                 *([_joined(reasons)] if self._query.explain else []),
             ]
 
-    def _top_picks(self, users: list[str] | None) -> Iterator[_List]:
+    def _top_picks(self) -> Iterator[_List]:
         """Precomputed lists where they hold. The others are computed a batch at a time."""
-        snapshot, options = self._snapshot, self._query.options
-        recommender, everyone = (
-            snapshot.recommender,
-            self._live.histories(snapshot.catalogue, users),
-        )
+        snapshot, everyone = self._snapshot, self._everyone()
+        promoted = snapshot.templates.sentences.promoted.format()
         while some := list(islice(everyone, LISTS_PER_BATCH)):
             ready = [
-                recommender.precomputed(known, options) if isinstance(known, int) else None
-                for _, known in some
+                snapshot.lists.precomputed(known, query.options) if isinstance(known, int) else None
+                for _, known, query in some
             ]
-            rest = [known for (_, known), ranked in zip(some, ready, strict=True) if ranked is None]
-            computed = iter(recommender.recommend_many([(self._history(k), options) for k in rest]))
-            for (user, known), ranked in zip(some, ready, strict=True):
-                items, scores = next(computed) if ranked is None else ranked
+            rest = [one for one, page in zip(some, ready, strict=True) if page is None]
+            wanted = [(self._history(one.history), one.query.options) for one in rest]
+            computed = iter(snapshot.lists.top_picks(wanted))
+            for (user, known, query), page in zip(some, ready, strict=True):
+                items, scores, pinned = page or next(computed)
                 reasons = []
-                if self._query.explain:
+                if query.explain:
                     best = snapshot.explainer.best_reasons(user, self._history(known), items)
-                    reasons = [reason["text"] for reason in best]
+                    pairs = zip(items.tolist(), best, strict=True)
+                    reasons = [promoted if i in pinned else reason["text"] for i, reason in pairs]
                 yield _List(user, items.tolist(), scores.tolist(), reasons)
 
-    def _again(self, users: list[str] | None) -> Iterator[_List]:
-        for user, known in self._live.histories(self._snapshot.catalogue, users):
+    def _again(self) -> Iterator[_List]:
+        for user, known, query in self._everyone():
             subject = answers.Subject(self._snapshot, user, self._history(known), [])
-            yield self._of_answer(user, placements.again(subject, self._query))
+            yield self._of_answer(user, placements.again(subject, query))
 
-    def _together(self, items: list[str] | None) -> Iterator[_List]:
+    def _together(self) -> Iterator[_List]:
         catalogue, subject = self._snapshot.catalogue, answers.anonymous(self._snapshot, None)
         options = self._query.model_dump(exclude_unset=True)
-        for item in items or map(catalogue.item_id, np.flatnonzero(~catalogue.hidden).tolist()):
+        for item in map(catalogue.item_id, np.flatnonzero(~catalogue.hidden).tolist()):
             query = TogetherQuery.of({**options, "item": [item]})
             yield self._of_answer(item, placements.together(subject, query))
+
+    def _everyone(self) -> Iterator[_Recipient]:
+        """Each recipient, with their own filters, and with what they were sent withheld."""
+        recipients, shared = self._recipients, self._query
+
+        @lru_cache(maxsize=1024)
+        def query_with(*filters: str) -> ListQuery:
+            query = ListQuery.of(shared.model_dump() | {"filter": shared.filter + filters})
+            self._snapshot.lists.check(query.options)
+            return query
+
+        for user, known in self._live.histories(self._snapshot.catalogue, recipients.users):
+            try:
+                query = query_with(*recipients.filters.get(user, ()))
+            except RequestError as error:
+                raise RequestError(f"The filter of the user {user!r}: {error}") from None
+            if recipients.sent and (sent := recipients.sent_to(user)):
+                history, found = self._history(known), map(self._by_spelling.get, sent)
+                indices = np.array([index for index in found if index is not None], np.intp)
+                known = replace(history, withheld=np.union1d(history.withheld, indices))
+            yield _Recipient(user, known, query)
+
+    @cached_property
+    def _by_spelling(self) -> dict[str, int]:
+        ids = list(map(self._snapshot.catalogue.item_id, range(len(self._snapshot.catalogue))))
+        return {spell(id_): index for spell in (inert, str) for index, id_ in enumerate(ids)}
 
     def _of_answer(self, owner: str, answer: answers.Json) -> _List:
         entries = answer["items"]

@@ -5,6 +5,7 @@ from typing import Self
 
 from whyrec.explain import Explainer, Templates
 from whyrec.items.catalogue import Catalogue
+from whyrec.lists.pages import Lists
 from whyrec.lists.placements import Placements
 from whyrec.lists.recommender import Recommender
 from whyrec.live.archive import Position
@@ -29,6 +30,8 @@ class Snapshot:
         self.changed = state.stamp
         self.deleted = state.deleted_users(self.bundle)
         self.recommender = Recommender(self.catalogue)
+        self.scenarios = state.scenarios
+        self.lists = Lists(self.recommender, state.scenarios)
         self.placements = Placements(self.catalogue)
         self.templates = templates
 

@@ -1,0 +1,160 @@
+"""Every list that a snapshot serves, with its scenario's rules applied."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from whyrec.arrays import Floats, Ints
+from whyrec.errors import RequestError
+from whyrec.history import History
+from whyrec.lists.arranging import Arrangement, Page, Source
+from whyrec.lists.eligibility import excluded, left_out
+from whyrec.lists.options import ListOptions
+from whyrec.lists.recommender import Recommender
+from whyrec.lists.rules import Rules
+from whyrec.scenario import DEFAULT, Cap, Scenario
+from whyrec.score.ranking import Ranked
+from whyrec.score.scoring import Query
+from whyrec.search.report import DEEP
+
+NO_SCENARIO = Scenario()
+RULES_KEPT = 64
+
+
+class Lists:
+    """The lists of one snapshot of the catalogue. It is safe to share between threads.
+
+    A list that no rule applies to comes straight from the recommender.
+    """
+
+    def __init__(self, recommender: Recommender, scenarios: Mapping[str, Scenario]) -> None:
+        self._recommender, self._catalogue = recommender, recommender.catalogue
+        self._scenarios = scenarios
+        self._known_rules: dict[object, Rules] = {}
+
+    def scenario(self, name: str | None) -> Scenario:
+        """The scenario of this name, or else the default. An unknown name is a RequestError."""
+        if name is None or name == DEFAULT:
+            return self._scenarios.get(DEFAULT, NO_SCENARIO)
+        if name not in self._scenarios:
+            raise RequestError(f"There is no scenario {name!r}. PUT /scenarios/NAME makes one.")
+        return self._scenarios[name]
+
+    def has_rules(self, options: ListOptions) -> bool:
+        """Whether a scenario or a cap applies to a list with these options."""
+        return bool(options.caps) or self.scenario(options.scenario) is not NO_SCENARIO
+
+    def check(self, options: ListOptions) -> None:
+        """Raise the RequestError that a list with these options would raise."""
+        self._recommender.check(options)
+        self.scenario(options.scenario)
+        for relation, _ in options.caps:
+            self._catalogue.fact_filter.require(relation)
+
+    def rules(self, options: ListOptions) -> Rules:
+        """The rules for these options. Raises a RequestError if they name something unknown."""
+        self.check(options)
+        if (rules := self._known_rules.get(key := (options.scenario, options.caps))) is None:
+            if len(self._known_rules) >= RULES_KEPT:
+                self._known_rules = {}
+            caps = [Cap(relation=relation, max=most) for relation, most in options.caps]
+            rules = Rules(self._catalogue, self.scenario(options.scenario), caps)
+            self._known_rules[key] = rules
+        return rules
+
+    def precomputed(self, user_index: int, options: ListOptions) -> Page | None:
+        """The list of a trained user with no new feedback, or None if it takes real work."""
+        if self.has_rules(options):
+            return None
+        ranked = self._recommender.precomputed(user_index, options)
+        return None if ranked is None else Page(*ranked)
+
+    def top_picks(self, requests: Sequence[tuple[History, ListOptions]]) -> list[Page]:
+        """A page of each history's list. Their searches are shared, which is faster."""
+        are_ruled = [self.has_rules(options) for _, options in requests]
+        plain = [
+            (history, _head(options, self._head_length(history)) if is_ruled else options)
+            for (history, options), is_ruled in zip(requests, are_ruled, strict=True)
+        ]
+        return [
+            self.arranged(*request, ranked).page() if is_ruled else Page(*ranked)
+            for request, is_ruled, ranked in zip(
+                requests, are_ruled, self._recommender.recommend_many(plain), strict=True
+            )
+        ]
+
+    def arranged(
+        self, history: History, options: ListOptions, first: Ranked | None = None
+    ) -> Arrangement:
+        """A history's whole list, worked out lazily. `first` is its head, if that is known."""
+        recommender, scorer = self._recommender, self._catalogue.scorer
+        source = Source(
+            self._scoring(lambda: scorer.query(history, recommender.context(options))),
+            left_out(self._catalogue, history, options),
+            self._heads(
+                lambda head: recommender.recommend(history, head),
+                options,
+                self._head_length(history),
+                first,
+            ),
+        )
+        return Arrangement(self._catalogue, source, options, self.rules(options))
+
+    def similar(self, item: int, options: ListOptions) -> Page:
+        """A page of the items most like one item."""
+        recommender, catalogue = self._recommender, self._catalogue
+        if not self.has_rules(options):
+            return Page(*recommender.similar(item, options))
+        source = Source(
+            self._scoring(lambda: catalogue.scorer.item_query(item, recommender.context(options))),
+            np.append(excluded(catalogue, options), item),
+            self._heads(lambda head: recommender.similar(item, head), options, DEEP),
+        )
+        return Arrangement(catalogue, source, options, self.rules(options)).page()
+
+    def of_scores(self, scores: Floats, options: ListOptions, items: Ints | None = None) -> Page:
+        """A page by the `scores` of every item or, if `items` are given, of those alone."""
+        if items is not None:
+            scores, given = np.full(len(self._catalogue), -np.inf, np.float32), scores
+            scores[items] = given
+        source = Source(
+            lambda wanted: scores if wanted is None else scores[wanted],
+            excluded(self._catalogue, options),
+        )
+        return Arrangement(self._catalogue, source, options, self.rules(options)).page()
+
+    def _head_length(self, history: History) -> int:
+        """How much of a list costs no more than its first page."""
+        known = self._catalogue.indices.known_list(history)
+        return max(
+            self._catalogue.indices.head, 0 if known is None else min(len(known.items), DEEP)
+        )
+
+    def _heads(
+        self,
+        find: Callable[[ListOptions], Ranked],
+        options: ListOptions,
+        length: int,
+        first: Ranked | None = None,
+    ) -> Iterator[tuple[Ranked, bool]]:
+        head = find(_head(options, length)) if first is None else first
+        yield head, len(head.items) < length
+        if length < DEEP and not self._catalogue.indices.is_flat:
+            head = find(_head(options, DEEP))
+            yield head, len(head.items) < DEEP
+
+    def _scoring(self, make_query: Callable[[], Query]) -> Callable[[Ints | None], Floats]:
+        scorer = self._catalogue.scorer
+
+        def score(items: Ints | None) -> Floats:
+            query = make_query()
+            return scorer.all_scores([query])[0] if items is None else scorer.scores(query, items)
+
+        return score
+
+
+@lru_cache(maxsize=256)
+def _head(options: ListOptions, length: int) -> ListOptions:
+    return replace(options, k=length, offset=0, diversity=0)
