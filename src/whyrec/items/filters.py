@@ -120,7 +120,8 @@ class Groups:
 
     def of_item(self, item: int) -> Sequence[int]:
         """The values of one item."""
-        return self._values.data[self._offsets[item] : self._offsets[item + 1]]
+        values: Sequence[int] = self._values.data[self._offsets[item] : self._offsets[item + 1]]
+        return values
 
     def having(self, items: Ints, values: Sequence[int]) -> Flags:
         """Which of `items` have any of these values."""
@@ -159,9 +160,9 @@ class TrainedFacts:
         return np.concatenate([named, items[condition.covers(numbers)]])
 
     def values(self, relation: str) -> tuple[Ints, list[str], Ints]:
-        """The relation's facts about items: each one's item, the distinct values, and which it has."""
+        """The relation's facts: each one's item, the distinct values, and each one's value."""
         if (numbers := self.exact_numbers.get(relation)) is not None:
-            items = np.flatnonzero(~np.isnan(numbers))
+            items: Ints = np.flatnonzero(~np.isnan(numbers))
             distinct, places = np.unique(numbers[items], return_inverse=True)
             return items, list(map(str, distinct.tolist())), places
         (items, tails), bundle = self._pairs_of(relation), self.bundle
@@ -255,7 +256,8 @@ class FactFilter:
         """The items by their values of a relation. With an unknown relation, no item has any."""
         if (key := caseless(relation)) not in self._groups:
             numbers: dict[object, int] = {}
-            items, values = [np.zeros(0, np.intp)], [np.zeros(0, np.intp)]
+            items: list[Ints] = [np.zeros(0, np.intp)]
+            values = items.copy()
             for name in self._relations.get(key, ()):
                 owners, tails, places = self._trained.values(name)
                 found = [numbers.setdefault(_value_key(key, t), len(numbers)) for t in tails]
