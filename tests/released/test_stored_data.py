@@ -40,7 +40,8 @@ def comparable(answer):
         return list(map(comparable, answer))
     if not isinstance(answer, dict):
         return answer
-    dropped = ("reason", "path", "paths", "facts", "note") if "score" in answer else ()
+    added = ("facts", "rank", "excluded", "cutoff", "why_not")
+    dropped = ("reason", "path", "paths", "note", *added) if "score" in answer else ()
     kept = {key: comparable(value) for key, value in answer.items() if key not in dropped}
     if "base" in (shares := kept.get("shares", {})):
         shares["sigformer"] += shares.pop("spectrum", 0)
