@@ -80,7 +80,9 @@ class File:
         packer = _PACKERS.get(PurePosixPath(self.name).suffix.lower())
         if n_bytes < 0:
             limits.check_size(self.name, self.size)
-        with _failing(self.name), self.files.open(self.key, "rb") as raw:
+        # fsspec seeks in a local file to open it, which fails on a pipe such as /dev/stdin.
+        open_ = open if isinstance(self.files, LocalFileSystem) else self.files.open
+        with _failing(self.name), open_(self.key, "rb") as raw:
             if packer is None:
                 return bytes(raw.read(n_bytes))
             try:
