@@ -103,10 +103,10 @@ def measure_exact_shares(report: Report, server: Any, bundle: Bundle) -> None:
     users = shuffled_users(bundle)[:N_CHECKED]
     trained = [bundle.histories[user] for user in users]
     fresh = [History.of(*(h.items[h.kinds == kind].tolist() for kind in Kind)) for h in trained]
-    stored = [server.http.get(f"/recommend/{part(bundle.users[user])}") for user in users]
+    precomputed = [server.http.get(f"/recommend/{part(bundle.users[user])}") for user in users]
     computed = [server.http.post("/recommend", json=visit(bundle, user)) for user in users]
     shares = []
-    for histories, answers in ((trained, stored), (fresh, computed)):
+    for histories, answers in ((trained, precomputed), (fresh, computed)):
         exact = rank_exactly(bundle.scorer, histories, 10, bundle.hidden)
         hits = [
             bundle.items[item] in {entry["item"] for entry in entries}
@@ -115,7 +115,7 @@ def measure_exact_shares(report: Report, server: Any, bundle: Bundle) -> None:
         ]
         shares.append(np.mean(hits))
     report.require("the share of the exact top 10", min(shares) >= EXACT_SHARE)
-    report.notes.append(f"Of the exact top 10: stored {shares[0]:.2%}, computed {shares[1]:.2%}.")
+    report.notes.append(f"Of the exact top 10: precomputed {shares[0]:.2%}, computed {shares[1]:.2%}.")
 
 
 def measure_half_rate(
@@ -139,20 +139,20 @@ def measure_half_rate(
 def measure_lists(report: Report, source: Path, seconds: int) -> Measured:
     bundle = versions.open_current(source)
     users = shuffled_users(bundle)
-    stored, visits = list_requests(bundle, users), visit_requests(bundle)
+    precomputed, visits = list_requests(bundle, users), visit_requests(bundle)
     with scratch(source) as (artifacts, redis):
         hit, search = measure_baseline(report, artifacts, redis, seconds)
         to_hit, to_search = (hit, "the hit", 3, 5), (search, "the search", 8, 15)
         with whyrec_server(artifacts, redis) as server:
             load(server, visits[::-1], 1)
-            first = load(server, stored, seconds)
+            first = load(server, precomputed, seconds)
             report.against("Trained user, cold cache", first, *to_hit)
-            again = load(server, stored[: max(first.n_requests - CONNECTIONS, 1)], seconds)
+            again = load(server, precomputed[: max(first.n_requests - CONNECTIONS, 1)], seconds)
             report.against("Trained user, warm cache", again, *to_hit)
             computed = report.against("Fresh history", load(server, visits, seconds), *to_search)
             one_worker = memory_mib(server, "smaps_rollup", "Pss")
             measure_exact_shares(report, server, bundle)
-            cases = {"Trained user": (stored, first), "Fresh history": (visits, computed)}
+            cases = {"Trained user": (precomputed, first), "Fresh history": (visits, computed)}
             measure_half_rate(report, server, artifacts, cases, seconds)
         with whyrec_server(artifacts, redis, "--workers", "2") as server:
             for _ in range(2):  # The second worker may still be loading during the first.
@@ -172,8 +172,8 @@ def measure_lists(report: Report, source: Path, seconds: int) -> Measured:
             ]
             for start in range(0, len(events), 500):
                 server.http.post("/feedback", json=events[start : start + 500]).raise_for_status()
-            load(server, stored[:N_WITH_FEEDBACK], 1)
-            run = load(server, stored[:N_WITH_FEEDBACK], seconds)
+            load(server, precomputed[:N_WITH_FEEDBACK], 1)
+            run = load(server, precomputed[:N_WITH_FEEDBACK], seconds)
             report.against("User with new feedback, cache off", run, *to_search)
     return computed
 

@@ -42,7 +42,7 @@ class Learned:
     popularity: dict[str, Tensor] = field(default_factory=dict)
     """`[n_items]` columns that add to every user's score."""
     arrays: "dict[str, DataclassInstance]" = field(default_factory=dict)
-    """Anything else for the bundle to store. `graph` replaces the data's own fact graph."""
+    """Anything else for the bundle to store."""
     curves: dict[str, Curve] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
     """What a part wants back when it is fitted again on every row, with no validation."""
