@@ -169,8 +169,10 @@ def test_a_refused_model_is_kept_but_not_served(s3, url):
 
 @pytest.mark.parametrize("is_retried_at_once", [True, False])
 def test_an_upload_whose_reply_was_lost_is_not_taken_for_a_rivals(
-    s3, url, tmp_path, monkeypatch, is_retried_at_once
+    tmp_path, monkeypatch, is_retried_at_once
 ):
+    files = pytest.importorskip("fsspec").filesystem("memory")  # So that it needs no server.
+    url = f"memory://{tmp_path.name}"
     copy, put = remote_artifacts.RemoteArtifacts(bucket := Bucket(url, tmp_path)), Bucket.put
 
     def lose_the_reply(*arguments, **options):
@@ -187,8 +189,8 @@ def test_an_upload_whose_reply_was_lost_is_not_taken_for_a_rivals(
     collect(bucket.local, "bob", tmp_path / "store")
     version = make_artifacts(bucket.local, ITEMS, LIKES).version
     copy.push_run()
-    assert (pointer(s3, url), archived_users(url)) == (version, ["ann", "bob"])
-    assert len(names(s3, f"{url}/live")) == 1
+    assert (pointer(files, url), archived_users(url)) == (version, ["ann", "bob"])
+    assert len(names(files, f"{url}/live")) == 1
 
 
 def test_two_runs_cannot_drop_each_others_feedback(s3, url, tmp_path_factory, monkeypatch):
