@@ -23,6 +23,7 @@ from whyrec.training.learning.checkpoints import Position, clear_checkpoints, re
 from whyrec.training.learning.process_group import ProcessGroup, join_process_group, pick_device
 from whyrec.training.learning.trainer import Trainer
 from whyrec.training.live import read_live
+from whyrec.training.parts.sequence import with_sessions
 from whyrec.training.placements import fit_placements
 from whyrec.training.progress import say
 from whyrec.training.promotion import check_promotion, file_counts, refusal
@@ -125,7 +126,7 @@ def _stage(job: Job, artifacts: Path, fit: _Fit, staging: ExitStack) -> tuple[Pa
         recipe=settings.recipe,
         seed=job.seed,
         world_size=fit.world_size,
-        blend=served.scorer.blend,
+        blend=with_sessions(served.scorer.blend, fit.split, settings),
         settings=settings.model_dump(mode="json"),
         reading=job.reading.model_dump(mode="json"),
         counts=_counts(served.task) | file_counts(fit.dataset),

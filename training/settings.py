@@ -27,6 +27,16 @@ class SpectrumSettings(Section):
     tried_weight: float = Field(0.25, description="A tried item's weight in a history.")
 
 
+class SequenceSettings(Section):
+    """The next-item block, and the weight of a user's current session."""
+
+    enabled: bool | None = Field(None, description="Unset, it is on where validation gains.")
+    dimension: int = Field(128, ge=2, le=1024, description="The embeddings' width.")
+    steps: int = Field(20, ge=1, le=200, description="How many of the latest likes it reads.")
+    epochs: int = Field(5, ge=1, le=100, description="Passes over the likes.")
+    session: bool = Field(True, description="Let a user's current session count most.")
+
+
 class BlendSettings(Section):
     """Which terms the score has, and how the parts are weighed."""
 
@@ -49,5 +59,6 @@ class Settings(Section):
     ripple: RippleSettings = RippleSettings()
     sigformer: SIGformerSettings = SIGformerSettings()
     spectrum: SpectrumSettings = SpectrumSettings()
+    sequence: SequenceSettings = SequenceSettings()
     blend: BlendSettings = BlendSettings()
     checkpoint_seconds: float = Field(30, ge=0, description="Time between checkpoints.")

@@ -24,6 +24,8 @@ MIN_USERS_BY_TIME = 100
 MIN_USERS = 20
 USER_SHARE = 0.1
 MAX_TARGETS = 20
+LEAST_SHARE_IN_ORDER = 0.95
+"""A valid file follows the train file if this share of its rows follow their user's train rows."""
 
 
 def split_for_training(dataset: Dataset, reading: ReadOptions, seed: int) -> Split:
@@ -70,12 +72,34 @@ def split_dataset(dataset: Dataset, rng: np.random.Generator) -> Split:
 
 def _given_split(dataset: Dataset, valid: Interactions) -> Split:
     train = dataset.rows
-    test = None if dataset.test is None else Holdout(train, dataset.test)
-    if not valid.is_like.any():
+    if valid.is_like.any():
+        method = "Learning from the train file and choosing settings on the valid file."
+        holdout = Holdout(train, valid)
+    else:
         method = "The valid file holds no like, so the train file trains with default settings."
-        return Split(train, None, test, None, method)
-    method = "Learning from the train file and choosing settings on the valid file."
-    return Split(train, Holdout(train, valid), test, None, method)
+        holdout = None
+    if dataset.test is None:
+        return Split(train, holdout, None, None, method)
+    if (history := history_for_test(train, valid)) is not train:
+        method += " Quality is reported with the valid rows in each user's history."
+    return Split(train, holdout, Holdout(history, dataset.test), None, method)
+
+
+def history_for_test(train: Interactions, valid: Interactions) -> Interactions:
+    """The history for a `test` file: both tables if they were split by time, and else `train`.
+
+    A random split of rows that have times is not a split by time.
+    """
+    if np.isnan(valid.times).all():
+        return train
+    latest = np.full(max(train.users.max(initial=0), valid.users.max()) + 1, np.nan)
+    np.fmax.at(latest, train.users, train.times)
+    before = latest[valid.users]
+    is_in_order = ~np.isnan(valid.times) & ~(valid.times < before)
+    if is_in_order.mean() < LEAST_SHARE_IN_ORDER or not (valid.times > before).any():
+        return train
+    both = Interactions(*map(np.append, vars(train).values(), vars(valid).values()))
+    return merged(both[both.pairs.argsort(kind="stable")])
 
 
 class _Timelines:

@@ -111,7 +111,7 @@ def _scorer(
         blocks=[
             Block(
                 name=name,
-                kind="history" if block.users is None else "transductive",
+                kind=block.kind if block.users is None else "transductive",
                 width=block.item_embeddings.shape[1],
                 weights=weights,
             )
@@ -130,6 +130,7 @@ def _scorer(
     )
     n_likes = task.feedback.likes.edges.columns.bincount(minlength=n_items).cpu().numpy()
     arrays = {name: own for name, (_, own) in terms.items()}
+    arrays |= {b.kind: learned.arrays[b.kind] for b in blocks if b.kind in learned.arrays}
     arrays["popularity"] = TypicalItem.of(vectors.item_embeddings[:, blend.blocks_width :], n_likes)
     if any(block.users is not None for block in blocks):
         users = np.zeros((task.inventory.n_users, blend.blocks_width), np.float32)

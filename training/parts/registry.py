@@ -7,7 +7,7 @@ import torch
 
 from whyrec.training.closed_form.fact_regression import FactRidge
 from whyrec.training.learning.loop import seed_torch
-from whyrec.training.parts import neighbours, networks, paths, popularity, spectrum
+from whyrec.training.parts import neighbours, networks, paths, popularity, sequence, spectrum
 from whyrec.training.parts.base import FitContext, Learned
 from whyrec.training.tensors.blocks import BlockVectors
 
@@ -16,6 +16,7 @@ PARTS: list[Callable[[FitContext], Learned]] = [
     spectrum.fit,
     paths.fit,
     neighbours.fit,
+    sequence.fit,
     popularity.fit,
 ]
 

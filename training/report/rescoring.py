@@ -11,6 +11,7 @@ from whyrec.errors import DataError
 from whyrec.lists.click import click_probabilities, is_relative
 from whyrec.storage.bundle import Bundle
 from whyrec.training.data.loaded import Dataset
+from whyrec.training.data.split import history_for_test
 from whyrec.training.dataset import Holdout, Interactions, among
 from whyrec.training.evaluation.users import EvaluationUsers
 from whyrec.training.report.figures import Figures, read_figures
@@ -32,7 +33,7 @@ class Match:
 
     bundle: Bundle
     learned: Interactions
-    test: Interactions | None
+    test: Holdout | None
     sampled_negatives: bool
     notes: list[str]
 
@@ -77,7 +78,12 @@ class Match:
                 is_leaked |= indices >= len(ids)
         if n_leaked := is_leaked.sum():
             notes.append(f"{n_leaked:,} test rows are left out: the model may have learned them.")
-        return cls(bundle, learned, test[~is_leaked], sampled_negatives, notes)
+        history = learned
+        if dataset.valid is not None:
+            valid = _renumbered(dataset.valid, dataset, bundle)
+            valid = valid[(valid.items < len(bundle.items)) & (valid.is_like >= sampled_negatives)]
+            history = history_for_test(learned, valid)
+        return cls(bundle, learned, Holdout(history, test[~is_leaked]), sampled_negatives, notes)
 
 
 def ranking_figures(match: Match) -> Figures:
@@ -90,9 +96,9 @@ def ranking_figures(match: Match) -> Figures:
                 "and there is nothing to evaluate it on. Add a test file, or more data."
             )
         return stored.model_copy(update={"notes": [STORED, *match.notes]})
-    if not match.test.is_like.any():
+    if not match.test.targets.is_like.any():
         raise DataError(" ".join(["The test file has no like to find.", *match.notes]))
-    users = EvaluationUsers.of(Holdout(match.learned, match.test), len(bundle.users), bundle.hidden)
+    users = EvaluationUsers.of(match.test, len(bundle.users), bundle.hidden)
     popular = users.evaluate_popularity(match.learned, bundle.manifest.blend.repeats)
     meter = Meter(bundle.items.ids, bundle.titles, bundle.hidden, match.sampled_negatives)
     ranking = meter.ranking("test", users.evaluate(bundle.scorer), popular, len(users))
@@ -113,7 +119,7 @@ def click_prediction_figures(match: Match) -> Figures:
         notes = [SCORED, *match.notes]
         click = click_figures(
             partial(click_probabilities, bundle, bundle.scorer),
-            Holdout(match.learned, match.test),
+            match.test,
             bundle.scorer,
             len(bundle.users),
             relative=is_relative(bundle),

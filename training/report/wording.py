@@ -10,6 +10,8 @@ PART_NAMES = {
     "spectrum": "Spectrum",
     "neighbours": "Neighbours",
     "co-liked": "Neighbours",  # its name in the figures of 0.2.0
+    "sequence": "Sequence",
+    "successors": "Successors",
     "paths": "Paths",
     "blend": "The blend",
     "popularity": "Popularity",

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from whyrec.score.blend import BlockKind
 from whyrec.score.formula import EPSILON
 from whyrec.training.tensors.dense import unit_rows
 from whyrec.training.tensors.feedback import Feedback
@@ -22,6 +23,8 @@ class BlockVectors:
     tried_scales: Tensor
     bias: Tensor | None = None
     users: Tensor | None = None
+    kind: BlockKind = "history"
+    """The vector part that serves the block, unless it is transductive."""
 
     def user_vectors(self, feedback: Feedback) -> Tensor:
         """The user embedding of each row of the feedback, `[n_rows, d]`, at a block weight of 1.

@@ -57,6 +57,7 @@ class Sentences(_Section):
     again: OfOpening = "{opening} before."
     again_once: Annotated[str, _fills("verb")] = "You {verb} this before."
     again_often: Annotated[str, _fills("verb", "count")] = "You {verb} this {count} times."
+    next: OfOpening = "{opening}, and people often choose something like this next."
     together: OfItem = "Often chosen together with {item}."
     unlike: OfItem = "You disliked {item}, and this is unlike it."
     profile: Plain = "Chosen from your history as a whole."

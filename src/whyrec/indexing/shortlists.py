@@ -91,6 +91,7 @@ def _typical_factors(
     sums = np.array([tables.history.take(history.items).sum(axis=0) for history in histories])
     norms = np.median(tables.block_norms(sums) / np.sqrt(lengths)[:, None], axis=0)
     [weights] = blocks_of_kind(scorer.blend, "history")[1].at(n_met)
+    weights = weights + blocks_of_kind(scorer.blend, "sequence")[1].at(n_met)[0]
     [popularity] = LengthWeights(list(scorer.blend.popularity.values())).at(n_met)
     gains = np.repeat(weights / norms, tables.widths)
     return gains.astype(np.float32), popularity * (math.sqrt(length) * POPULARITY_SHARE)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 LENGTH_KNOTS = (0, 1, 4, 16, 64, 256)
 """History lengths at which weights are given. Between them a weight is linear in log(1 + n)."""
 
-BlockKind = Literal["history", "transductive"]
+BlockKind = Literal["history", "transductive", "sequence"]
 
 
 class _Frozen(BaseModel):
@@ -46,6 +46,9 @@ class Blend(_Frozen):
     terms: dict[str, TermWeights] = Field({}, description="By their names in `shares`.")
     dislike_strength: float = Field(0.3, ge=0, description="How far a dislike turns a block away.")
     fade: Fade | None = None
+    session_since: float | None = Field(
+        None, description="A session that goes past this Unix time is current, and counts most."
+    )
     repeats: bool = Field(False, description="Whether items that a user has met stay eligible.")
 
     @property

@@ -54,7 +54,8 @@ def breakdowns(
             shares |= more
     for name, term in scorer.terms.items():
         for shares, state, own in zip(by_history, term.prepare(batch), items, strict=True):
-            shares[name] = term.split(state, own)
+            share, key = term.split(state, own), term.share or name
+            shares[key] = _added(shares[key], share) if key in shares else share
     found = []
     for history, shares in zip(histories, by_history, strict=True):
         by_entry = {name: s.by_entry for name, s in shares.items() if s.by_entry is not None}
@@ -67,3 +68,9 @@ def breakdowns(
             named = dict(zip(shares, values, strict=True))
             found.append(Breakdown(sum(values), named, contributions[place], by_part))
     return found
+
+
+def _added(first: Share, second: Share) -> Share:
+    assert first.by_entry is not None
+    assert second.by_entry is not None
+    return Share(first.total + second.total, first.by_entry + second.by_entry)

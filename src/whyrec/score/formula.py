@@ -16,6 +16,7 @@ from whyrec.arrays import Floats, Ints, ItemTable
 from whyrec.feedback import Kind
 from whyrec.history import History
 from whyrec.score.blend import LENGTH_KNOTS, Blend, BlockKind, Fade
+from whyrec.score.order import with_session_first
 
 EPSILON = 1e-6
 TRIED, DISLIKE = Kind.TRIED.value, Kind.DISLIKE.value
@@ -58,11 +59,18 @@ def faded(ages_seconds: Floats, fade: Fade) -> Floats:
     return (fade.floor + (1 - fade.floor) * kept).astype(np.float32)
 
 
-def feedback_weights(history: History, fade: Fade | None) -> Floats:
-    """Each entry's strength, faded by its age."""
-    if fade is None or np.isnan(latest := np.fmax.reduce(history.times, initial=np.nan)):
-        return history.strengths
-    return history.strengths * faded(latest - history.times, fade)
+def feedback_weights(history: History, fade: Fade | None, session_since: float | None) -> Floats:
+    """Each entry's strength, faded by its age, and with a current session counting most."""
+    weights, times = history.strengths, history.times
+    if fade is None and session_since is None:
+        return weights
+    if np.isnan(latest := np.fmax.reduce(times, initial=np.nan)):
+        return weights
+    if fade is not None:
+        weights = weights * faded(latest - times, fade)
+    if session_since is not None and latest > session_since:
+        weights = with_session_first(weights, times, history.kinds, session_since)
+    return weights
 
 
 class HistoryBatch:
@@ -81,6 +89,7 @@ class HistoryBatch:
         histories: Sequence[History],
         fade: Fade | None = None,
         contexts: Sequence[Context] | None = None,
+        session_since: float | None = None,
     ) -> None:
         self.histories = histories
         self.contexts = [NO_CONTEXT] * len(histories) if contexts is None else contexts
@@ -92,7 +101,7 @@ class HistoryBatch:
         kinds = np.concatenate([one.kinds for one in histories])
         self.is_tried, self.has_tried = kinds == TRIED, TRIED in kinds.tobytes()
         [self.disliked] = (kinds == DISLIKE).nonzero()
-        weights = [feedback_weights(one, fade) for one in histories]
+        weights = [feedback_weights(one, fade, session_since) for one in histories]
         self.weights = np.concatenate(weights, dtype=np.float32)
         if len(self.disliked):
             self.weights[self.disliked] = 0

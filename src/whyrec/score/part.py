@@ -83,6 +83,8 @@ class Term(ABC, Generic[Arrays, State]):
 
     arrays_type: ClassVar[type]
     """The dataclass of arrays that the bundle stores for this term."""
+    share: ClassVar[str | None] = None
+    """The share that this term adds to, if it has none under its own name."""
     scores_added_items: ClassVar[bool] = False
     """Whether an item that was added since training can get anything but zero."""
 

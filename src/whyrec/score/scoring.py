@@ -73,13 +73,13 @@ class Scorer:
 
     def weights(self, history: History) -> Floats:
         """Each history entry's strength, faded by its age."""
-        return feedback_weights(history, self.blend.fade)
+        return feedback_weights(history, self.blend.fade, self.blend.session_since)
 
     def batch(
         self, histories: Sequence[History], contexts: Sequence[Context] | None = None
     ) -> HistoryBatch:
         """One or more histories in the form that the parts take."""
-        return HistoryBatch(histories, self.blend.fade, contexts)
+        return HistoryBatch(histories, self.blend.fade, contexts, self.blend.session_since)
 
     def query(self, history: History, context: Context = NO_CONTEXT) -> Query:
         """The query for one history."""

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterable
 
 from whyrec.explain.cause import Cause, Scored
+from whyrec.explain.parts import sequence
 
-PART_CAUSES: dict[str, Callable[[Scored], Iterable[Cause]]] = {}
+PART_CAUSES: dict[str, Callable[[Scored], Iterable[Cause]]] = {
+    "sequence": sequence.causes,
+}
 """By the part's name in `shares`. A function is called only where that share is above zero."""

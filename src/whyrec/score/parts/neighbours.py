@@ -25,30 +25,30 @@ class NeighbourTable:
     scores: Floats
 
 
-class _Entries(NamedTuple):
+class Entries(NamedTuple):
     items: Ints
     weights: Floats
 
 
-class Neighbours(Term[NeighbourTable, _Entries]):
+class Neighbours(Term[NeighbourTable, Entries]):
     """The `neighbours` term. Its state is a history's items and their weights."""
 
     arrays_type = NeighbourTable
 
-    def prepare(self, batch: HistoryBatch) -> list[_Entries]:
+    def prepare(self, batch: HistoryBatch) -> list[Entries]:
         items, weights, n_trained = batch.items, self.entry_weights(batch), len(self.arrays.items)
         if self.n_items > n_trained:  # An added item has no neighbours.
             items, weights = np.minimum(items, n_trained - 1), weights * (items < n_trained)
-        return [_Entries(items[a:b], weights[a:b]) for a, b in pairwise(batch.bounds)]
+        return [Entries(items[a:b], weights[a:b]) for a, b in pairwise(batch.bounds)]
 
-    def raised(self, states: Sequence[_Entries]) -> Iterator[tuple[Ints, Floats]]:
+    def raised(self, states: Sequence[Entries]) -> Iterator[tuple[Ints, Floats]]:
         rows, weights = [one.items for one in states], [one.weights for one in states]
         table = self.arrays
         for items, amounts, bounds in scaled_rows(table.items, table.scores, rows, weights):
             for start, stop in pairwise(bounds):
                 yield items[start:stop], amounts[start:stop]
 
-    def split(self, state: _Entries, items: Ints) -> Share:
+    def split(self, state: Entries, items: Ints) -> Share:
         neighbours = self.arrays.items.take(state.items, axis=0)
         scores = self.arrays.scores.take(state.items, axis=0)
         by_entry = np.zeros((len(items), len(state.items)), np.float32)
