@@ -1,9 +1,9 @@
 """What the values of a column show: their kind, and whether they follow another column."""
 
+import random
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import polars as pl
 
 from whyrec.training.data import names
@@ -26,10 +26,9 @@ def sample_of(frame: pl.DataFrame) -> pl.DataFrame:
     """The rows to judge columns by: the first, where neighbours repeat, and some from all over."""
     if len(frame) <= N_FIRST_ROWS + N_RANDOM_ROWS:
         return frame
-    scattered = np.random.default_rng(0).integers(len(frame), size=N_RANDOM_ROWS)
-    is_taken = np.zeros(len(frame), bool)
-    is_taken[:N_FIRST_ROWS] = is_taken[scattered] = True
-    return frame.filter(is_taken).rechunk()
+    scattered = random.Random(0).choices(range(len(frame)), k=N_RANDOM_ROWS)
+    rows = pl.Series([*range(N_FIRST_ROWS), *scattered]).unique().sort()
+    return pl.DataFrame([column.gather(rows) for column in frame])
 
 
 def mostly(flags: pl.Series) -> bool:

@@ -158,7 +158,7 @@ def _tidied(table: Table, layout: Layout) -> Table:
         nested.flatten(table, _is_item_name if layout is INTERACTIONS else None)
         limits.check_shape(table.path, len(table.frame), len(table.names))
     cells = pl.exclude(LINE)
-    for column in table.frame.select(cells):
+    for column in table.frame.drop(LINE):
         if column.str.contains(r"^\s|\s$|^$").any():
             table.add(**{column.name: column.str.strip_chars().replace("", None)})
     table.skip(pl.all_horizontal(cells.is_null()), "empty rows")

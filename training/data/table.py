@@ -43,6 +43,7 @@ class Table:
     """How many lines were skipped because they are not rows of this table."""
     summary: FileSummary = field(init=False)
     _coded: dict[str, pl.Series] = field(default_factory=dict)
+    _distinct: dict[str, pl.Series] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.summary = FileSummary(path=printable(self.path), n_rows=len(self.frame))
@@ -65,11 +66,15 @@ class Table:
 
     def distinct(self, role: Role) -> pl.Series:
         """The column's different values, in no particular order."""
-        return self.coded(role).unique().drop_nulls().cast(pl.String)
+        coded = self.coded(role)
+        if coded.name not in self._distinct:
+            self._distinct[coded.name] = coded.unique().drop_nulls().cast(pl.String)
+        return self._distinct[coded.name]
 
     def add(self, **columns: pl.Series | pl.Expr) -> None:
         """Add columns to the frame, or replace those of the same names."""
         self._coded = {name: ids for name, ids in self._coded.items() if name not in columns}
+        self._distinct = {name: ids for name, ids in self._distinct.items() if name in self._coded}
         self.frame = self.frame.with_columns(**columns)
 
     def skip(self, rows: pl.Series | pl.Expr, reason: str) -> int:
@@ -80,7 +85,7 @@ class Table:
         if n_rows := int(mask.sum()):
             lines = self.frame[LINE].filter(mask).head(N_LINES_SHOWN).to_list()
             self.summary.skipped.append(Skipped(reason=reason, n_rows=n_rows, first_lines=lines))
-            self.frame = self.frame.filter(~mask)
+            self.frame, self._distinct = self.frame.filter(~mask), {}
             self._coded = {name: coded.filter(~mask) for name, coded in self._coded.items()}
         return n_rows
 
