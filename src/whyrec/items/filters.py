@@ -5,8 +5,9 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import orjson
@@ -21,6 +22,7 @@ _TRUTH_WORDS = {
     **dict.fromkeys(["yes", "true", "1", "y", "t"], "yes"),
     **dict.fromkeys(["no", "false", "0", "n", "f"], "no"),
 }
+_entities_by_bundle: WeakKeyDictionary[Bundle, dict[str, int]] = WeakKeyDictionary()
 
 
 def caseless(text: str) -> str:
@@ -56,9 +58,11 @@ def entity_of(bundle: Bundle, relation: str, tail: str) -> int | None:
     return next((entities[name] for name in names if name in entities), None)
 
 
-@lru_cache(maxsize=2)
 def _caseless_entities(bundle: Bundle) -> dict[str, int]:
-    return {caseless(name): n for n, name in reversed(list(enumerate(bundle.entities.ids)))}
+    if bundle not in _entities_by_bundle:
+        numbered = reversed(list(enumerate(bundle.entities.ids)))
+        _entities_by_bundle[bundle] = {caseless(name): number for number, name in numbered}
+    return _entities_by_bundle[bundle]
 
 
 @dataclass(frozen=True)
