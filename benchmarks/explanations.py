@@ -1,191 +1,239 @@
-"""Are explanations true? Measures the top 10 of a sample of trained users.
+"""Are the reasons true? Trains models whose real causes are known, and reads their reasons.
 
-    python -m benchmarks.explanations ARTIFACTS [ARTIFACTS_OF_ANOTHER_SEED]
+    python -m benchmarks.explanations --work artifacts/runs --only makers,movielens
+    python -m benchmarks.explanations --model ARTIFACTS      the measures that fit any model
 
 Exits with 1 if a figure misses its floor. docs/explanations.md describes each measure.
 """
 
-import math
+import shutil
 import time
-from collections import Counter, defaultdict
-from dataclasses import dataclass, replace
-from itertools import groupby
+from collections import Counter
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
+import polars as pl
 import typer
 
-from whyrec.arrays import spans
-from whyrec.explain import Explainer, Explanation, Question
-from whyrec.history import History
+from benchmarks.runs import DATA, Run, print_table
+from tests.support.graphs import fans_of_makers
+from whyrec.explain import Explainer, Explanation, Question, Reason
 from whyrec.items.catalogue import Catalogue
 from whyrec.lists.options import ListOptions
 from whyrec.lists.recommender import Recommender
-from whyrec.score.breakdown import breakdown
+from whyrec.score.formula import Context
+from whyrec.score.scoring import Scorer
 from whyrec.storage.versions import open_current
+from whyrec.training.parts.paths.steps import Chains, Steps
+from whyrec.training.parts.paths.tables import path_arrays, uniform_attention
 
-HUB_ITEMS = 2_000
-N_RANDOM = 5
-BATCH = 8
-
-
-@dataclass(frozen=True)
-class Case:
-    user_id: str
-    history: History
-    item: int
-    listed_score: float
-    answer: Explanation
+N_USERS, K = 200, 10
+RANDOM_RELATIONS = ["shipment", "shelf", "courier"]
 
 
-def sample_cases(explainer: Explainer, n_users: int, rng: np.random.Generator) -> list[Case]:
-    bundle, recommender = explainer.catalogue.bundle, Recommender(explainer.catalogue)
-    eligible = np.flatnonzero(np.diff(bundle.histories.offsets) >= 2)
-    cases = []
-    for user in rng.permutation(eligible)[:n_users].tolist():
-        user_id, history = bundle.users[user], bundle.histories[user]
-        ranked = recommender.recommend(history, ListOptions(k=10))
-        for item, score in zip(ranked.items.tolist(), ranked.scores.tolist(), strict=True):
-            answer = explainer.explain(user_id, history, item)
-            cases.append(Case(user_id, history, item, score, answer))
-    return cases
+class Figure(NamedTuple):
+    """A share, with the least or the most that it may be."""
+
+    name: str
+    value: float
+    least: float | None = None
+    most: float | None = None
+
+    @property
+    def holds(self) -> bool:
+        return (self.least or -np.inf) <= self.value <= (self.most or np.inf)
+
+    def row(self) -> list[str]:
+        bounds = [("at least", self.least), ("at most", self.most)]
+        floor = "".join(f"{words} {100 * bound:g}%" for words, bound in bounds if bound)
+        return [self.name, f"{100 * self.value:.3g}%", floor + " MISSED" * (not self.holds)]
 
 
-def sum_error(case: Case) -> float:
-    answer = case.answer
-    cited = sum(entry["contribution"] for entry in answer["because"])
-    sums = sum(answer["shares"].values()), cited + answer["rest"] + answer["shares"]["popularity"]
-    return max(abs(total / case.listed_score - 1) for total in sums)
+class Sample:
+    """The top ten of some trained users, with each list's reasons and each item's explanation."""
+
+    def __init__(self, artifacts: Path) -> None:
+        self.artifacts, self.catalogue = artifacts, Catalogue(open_current(artifacts))
+        bundle, recommender = self.catalogue.bundle, Recommender(self.catalogue)
+        self.explainer = Explainer(self.catalogue)
+        eligible = np.flatnonzero(np.diff(bundle.histories.offsets) >= 2)
+        self.questions: list[Question] = []
+        self.scores: list[float] = []
+        self.lists: list[list[Reason]] = []
+        self.list_seconds = 0.0
+        for user in np.random.default_rng(0).permutation(eligible)[:N_USERS].tolist():
+            user_id, history = bundle.users[user], bundle.histories[user]
+            ranked = recommender.recommend(history, ListOptions(k=K))
+            self.questions += [Question(user_id, history, item) for item in ranked.items.tolist()]
+            self.scores += ranked.scores.tolist()
+            started = time.process_time()
+            self.lists.append(self.explainer.best_reasons(user_id, history, ranked.items))
+            self.list_seconds += time.process_time() - started
+        started = time.process_time()
+        self.answers = [self.explainer.explain(*question) for question in self.questions]
+        self.answer_seconds = time.process_time() - started
+
+    def citing(self, is_wanted: Callable[[str], bool]) -> float:
+        """The share of the lists' reasons that are a fact whose last value is wanted."""
+        reasons = [reason for reasons in self.lists for reason in reasons]
+        facts = [reason["nodes"][-2]["id"] or "" for reason in reasons if reason["kind"] == "fact"]
+        return sum(map(is_wanted, facts)) / len(reasons)
+
+    def paths_share(self) -> float:
+        """Of what the listed items score above `base`."""
+        shares = [answer["shares"] for answer in self.answers]
+        above_base = sum(self.scores) - sum(share["base"] for share in shares)
+        return sum(share.get("paths", 0) for share in shares) / above_base
 
 
-def cited_item(answer: Explanation) -> str | None:
-    return answer["paths"][0]["nodes"][1]["id"] if answer["paths"] else None
+def sum_error(answer: Explanation, listed_score: float) -> float:
+    shares = answer["shares"]
+    by_item = sum(entry["contribution"] for entry in answer["because"]) + answer["rest"]
+    by_fact = sum(fact["contribution"] for fact in answer["facts"])
+    total = sum(shares.values())
+    sums = by_item + shares["popularity"] + shares["base"], total - shares.get("paths", 0) + by_fact
+    return max(abs(each / listed_score - 1) for each in (total, *sums))
 
 
-def score_without(catalogue: Catalogue, case: Case, removed: int) -> float:
-    kept = case.history.items != removed
-    names = "items", "kinds", "strengths", "authorities", "times"
-    columns = {name: getattr(case.history, name)[kept] for name in names}
-    query = catalogue.scorer.query(replace(case.history, **columns))
-    return float(catalogue.scorer.scores(query, np.array([case.item]))[0])
+def cut_errors(sample: Sample) -> Iterator[float]:
+    """How far the score's fall is from each item's largest fact, as a share of that fact.
 
-
-def most_attended(catalogue: Catalogue, case: Case) -> int | None:
-    """The start of the user-item-entity-item path with the highest product of attention."""
-    graph = catalogue.bundle.graph
-    if graph.attention is None:
-        return None
-    inward = np.zeros(graph.n_nodes)
-    for node in graph.tails[graph.edges(case.item)]:
-        own = graph.edges(node)
-        inward[node] = graph.attention[own][graph.tails[own] == case.item].max()
-    edges, owners = spans(graph.offsets, case.history.items)
-    weights = catalogue.scorer.weights(case.history)[owners]
-    products = weights * graph.attention[edges] * inward[graph.tails[edges]]
-    return int(case.history.items[owners[products.argmax()]]) if products.any() else None
-
-
-def removal_ratios(
-    catalogue: Catalogue, cases: list[Case], rng: np.random.Generator
-) -> dict[str, float]:
-    """For each way to cite an item: its removal's mean move of the score, over a random item's."""
-    moves = defaultdict(list)
-    for case in cases:
-        items, cited = case.history.items, cited_item(case.answer)
-        contributions = breakdown(catalogue.scorer, case.history, case.item).contributions
-        choices = {
-            "the first path's item": cited and catalogue.require(cited),
-            "the top contributor": int(items[contributions.argmax()]),
-            "attention alone's item": most_attended(catalogue, case),
-        }
-        others = [score_without(catalogue, case, item) for item in rng.choice(items, N_RANDOM)]
-        chance = np.abs(np.array(others) - case.listed_score).mean()
-        for name, item in choices.items():
-            if isinstance(item, int):
-                move = abs(score_without(catalogue, case, item) - case.listed_score)
-                moves[name].append((move, chance))
-    return {name: float(np.divide(*np.sum(pairs, axis=0))) for name, pairs in moves.items()}
-
-
-def passes_hub(catalogue: Catalogue, answer: Explanation) -> bool:
-    bundle = catalogue.bundle
-    for node in answer["paths"][0]["nodes"] if answer["paths"] else []:
-        if (
-            node["type"] == "entity"
-            and (row := bundle.entities.index(node["id"] or "")) is not None
-        ):
-            tails = bundle.graph.tails[bundle.graph.edges(len(bundle.items) + row)]
-            if len(np.unique(tails[tails < len(bundle.items)])) > HUB_ITEMS:
-                return True
-    return False
-
-
-def seed_agreement(other: Explainer, cases: list[Case]) -> tuple[float, float]:
-    """How often another model's first path, or any of its paths, cites the same item."""
-    bundle, first, anywhere = other.catalogue.bundle, [], []
-    for case in cases:
-        user = bundle.users.index(case.user_id)
-        if user is not None and (cited := cited_item(case.answer)) is not None:
-            item = other.catalogue.require(case.answer["item"])
-            answer = other.explain(case.user_id, bundle.histories[user], item)
-            first.append(cited_item(answer) == cited)
-            anywhere.append(any(path["nodes"][1]["id"] == cited for path in answer["paths"]))
-    return float(np.mean(first)), float(np.mean(anywhere))
-
-
-def cpu_milliseconds(catalogue: Catalogue, cases: list[Case]) -> tuple[float, float]:
-    """The mean CPU time of one explanation in a batch, and of the reasons for one list.
-
-    Each has a new explainer, which has kept nothing from the other measures.
+    A float32 score cannot show a fall of less than a thousandth of itself to three digits.
     """
-    questions = [Question(case.user_id, case.history, case.item) for case in cases]
-    lists = [list(own) for _, own in groupby(questions, lambda one: one.user_id)]
-    started, explainer = time.process_time(), Explainer(catalogue)
-    n_batches = math.ceil(len(questions) / BATCH)
-    for first in range(n_batches):  # Strided, so that a batch holds different users.
-        explainer.explain_many(questions[first::n_batches])
-    middle, explainer = time.process_time(), Explainer(catalogue)
-    for own in lists:
-        explainer.best_reasons(own[0].user_id, own[0].history, [one.item for one in own])
-    return (middle - started) / len(cases) * 1e3, (time.process_time() - middle) / len(lists) * 1e3
+    catalogue, scorer = sample.catalogue, sample.catalogue.scorer
+    for question, answer in zip(sample.questions, sample.answers, strict=True):
+        for fact in answer["facts"][:1]:
+            if fact["tail"] is not None and fact["contribution"] > 1e-3 * abs(answer["score"]):
+                cut = Context(catalogue.resolve_facts([(fact["relation"], fact["tail"])]))
+                queries = scorer.query(question.history), scorer.query(question.history, cut)
+                whole, less = (scorer.scores(q, np.array([question.item]))[0] for q in queries)
+                yield abs(float(whole - less) / fact["contribution"] - 1)
+
+
+def changed_by_uniform_attention(sample: Sample) -> float:
+    """The share of first paths that differ once the attention, and nothing else, is uniform.
+
+    The term is scaled to keep its share of the score, so that only the routes are compared.
+    """
+    bundle = open_current(sample.artifacts)
+    trained, n_likes = bundle.scorer, np.diff(bundle.likers.offsets).astype(np.float32)
+    steps = Steps.of(bundle.graph, trained.n_items)
+    arrays = path_arrays(bundle.graph, steps, Chains.of(steps), uniform_attention(steps), n_likes)
+
+    def answers(scale: float) -> list[Explanation]:
+        term = trained.blend.terms["paths"]
+        term = term.model_copy(update={"weights": [scale * weight for weight in term.weights]})
+        blend = trained.blend.model_copy(update={"terms": {**trained.blend.terms, "paths": term}})
+        bundle.scorer = Scorer(blend, trained.vectors, {**trained.arrays, "paths": arrays})
+        explainer = Explainer(Catalogue(bundle))
+        return [explainer.explain(*question) for question in sample.questions]
+
+    def total(found: list[Explanation]) -> float:
+        return sum(answer["shares"]["paths"] for answer in found)
+
+    pairs = zip(sample.answers, answers(total(sample.answers) / total(answers(1))), strict=True)
+    firsts = [[[path["nodes"] for path in one["paths"][:1]] for one in pair] for pair in pairs]
+    return float(np.mean([before != after for before, after in firsts if before]))
+
+
+def any_model(sample: Sample, name: str) -> Iterator[Figure]:
+    errors = map(sum_error, sample.answers, sample.scores)
+    yield Figure(f"{name}: largest error of a sum", max(errors), most=1e-3)
+    if cuts := list(cut_errors(sample)):
+        yield Figure(f"{name}: largest error of a cut", max(cuts), most=1e-3)
+    kinds = Counter(reason["kind"] for reasons in sample.lists for reason in reasons)
+    for kind, count in kinds.most_common():
+        yield Figure(f"{name}: reasons of kind `{kind}`", count / kinds.total())
+    cited = (Counter(r["nodes"][1]["id"] for r in one if r["nodes"]) for one in sample.lists)
+    repetitive = np.mean([2 * max(counts.values(), default=0) >= K for counts in cited])
+    yield Figure(f"{name}: lists that cite one item for half their entries", float(repetitive))
+    one, ten = sample.answer_seconds / len(sample.answers), sample.list_seconds / len(sample.lists)
+    print(f"{name}: {one * 1e3:.2f} CPU ms an explanation, {ten * 1e3:.2f} for a list's reasons")
+
+
+def trained(data: Path, work: Path, name: str, *flags: str) -> Run:
+    run = Run(data, flags, 0, work / f"{name}-0")
+    run.result()
+    return run
+
+
+def makers(work: Path) -> Iterator[Figure]:
+    """Simulated fans, with the noise under relations of its own and then under the makers'."""
+    cases = {"makers": (1, 2, 3), "makers-one-relation": (0, 0, 0)}
+    for name, noise_relations in cases.items():
+        rows, facts, noise = fans_of_makers(noise_relations=noise_relations)
+        (data := work / f"{name}-data").mkdir(parents=True, exist_ok=True)
+        pl.DataFrame({"user": rows.users, "item": rows.items}).write_csv(data / "interactions.csv")
+        relations = np.array(["maker", *RANDOM_RELATIONS])[facts[:, 1]]
+        tails = [f"v{node}" for node in facts[:, 2]]
+        table = pl.DataFrame({"head": facts[:, 0], "relation": relations, "tail": tails})
+        table.write_csv(data / "kg.csv")
+        sample = Sample(trained(data, work, name).artifacts)
+        real = {f"v{node}" for node in range(noise)}
+        on_maker, on_any = sample.citing(real.__contains__), sample.citing(bool)
+        yield Figure(f"{name}: reasons that cite the maker", on_maker, least=0.9)
+        yield Figure(f"{name}: reasons that cite noise", on_any - on_maker, most=0.02)
+
+
+def movielens_with_noise(work: Path) -> Iterator[Figure]:
+    data = shutil.copytree(
+        DATA / "movielens",
+        work / "random-facts-data",
+        dirs_exist_ok=True,
+        copy_function=shutil.copyfile,
+    )
+    films, rng = pl.read_csv(data / "movies.csv")["movieId"], np.random.default_rng(0)
+    with (data / "kg.csv").open("a") as file:
+        for relation in RANDOM_RELATIONS:
+            for place, film in enumerate(rng.permutation(films)):
+                print(film, relation, f"{relation} {place // 20}", sep=",", file=file)
+    sample, name = Sample(trained(data, work, "random-facts").artifacts), "MovieLens with noise"
+    on_noise = sample.citing(lambda value: value.split()[0] in RANDOM_RELATIONS)
+    yield Figure(f"{name}: reasons that cite noise", on_noise, most=0.003)
+    yield Figure(f"{name}: reasons that cite any fact", sample.citing(bool), least=0.3)
+
+
+def movielens(work: Path) -> Iterator[Figure]:
+    sample = Sample(trained(DATA / "movielens", work, "time-on").artifacts)
+    changed = changed_by_uniform_attention(sample)
+    yield Figure("MovieLens: first paths that change under uniform attention", changed, least=0.25)
+    yield Figure("MovieLens: paths' share above base", sample.paths_share())
+    yield from any_model(sample, "MovieLens")
+
+
+def beauty(work: Path) -> Iterator[Figure]:
+    run = trained(DATA / "beauty", work, "beauty")
+    sample = Sample(run.artifacts)
+    yield Figure("beauty: paths' share above base", sample.paths_share(), least=0.25)
+    yield from any_model(sample, "beauty")
+    uniform = trained(DATA / "beauty", work, "beauty-uniform", "--set", "kgat.attention=false")
+    ours, theirs = (one.result()["metrics"]["test"]["ndcg@20"] for one in (run, uniform))
+    yield Figure("beauty: NDCG lost with kgat.attention=false", 1 - theirs / ours, least=0.01)
+
+
+CASES = {"makers": makers, "noise": movielens_with_noise, "movielens": movielens, "beauty": beauty}
 
 
 def main(
-    artifacts: Path,
-    other_seed: Annotated[Path | None, typer.Argument()] = None,
-    users: Annotated[int, typer.Option(min=1)] = 200,
-    seed: int = 0,
+    work: Annotated[Path, typer.Option(help="Keeps and reuses runs.")] = Path("artifacts/runs"),
+    only: Annotated[str, typer.Option(help="Cases, with commas.")] = ",".join(CASES),
+    model: Annotated[Path | None, typer.Option(help="Measure this artifacts folder.")] = None,
 ) -> None:
-    rng = np.random.default_rng(seed)
-    catalogue = Catalogue(open_current(artifacts))
-    explainer = Explainer(catalogue)
-    cases = sample_cases(explainer, users, rng)
-    error = max(map(sum_error, cases))
-    ratios = removal_ratios(catalogue, cases, rng)
-    hubs = np.mean([passes_hub(catalogue, case.answer) for case in cases])
-    kinds = Counter(
-        explainer.best_reasons(case.user_id, case.history, [case.item])[0]["kind"] for case in cases
-    )
-
-    rows = {"Largest error of a sum against the listed score": f"{error:.5%}"}
-    rows |= {f"Removing {name}, against a random item": f"{x:.1f}x" for name, x in ratios.items()}
-    if other_seed is not None:
-        first, anywhere = seed_agreement(Explainer(Catalogue(open_current(other_seed))), cases)
-        rows["Another seed cites the same item first"] = f"{first:.0%}"
-        rows["Another seed cites it in any path"] = f"{anywhere:.0%}"
-    rows[f"First paths through an entity of over {HUB_ITEMS:,} items"] = f"{hubs:.1%}"
-    rows["Reasons: fact / behaviour / similar / popular"] = " / ".join(
-        f"{kinds[kind] / len(cases):.1%}" for kind in ("fact", "behaviour", "similar", "popular")
-    )
-    rows["Items with no reason"] = f"{kinds['none']}"
-    print(f"{len({case.user_id for case in cases})} users, {len(cases):,} items\n")
-    print("| Measure | Result |\n| --- | --- |")
-    print(*(f"| {name} | {value} |" for name, value in rows.items()), sep="\n")
-    one, ten = cpu_milliseconds(catalogue, cases)
-    print(f"\nCPU: {one:.2f} ms an explanation, {ten:.2f} ms for the reasons of a list")
-    if error > 1e-3 or ratios.get("the first path's item", 0) < 2 or hubs > 0.05 or kinds["none"]:
-        raise SystemExit("A figure is below its floor.")
+    if unknown := set(only.split(",")) - CASES.keys():
+        raise typer.BadParameter(f"{', '.join(unknown)}: choose among {', '.join(CASES)}.")
+    if model is None:
+        figures = [figure for case in only.split(",") for figure in CASES[case](work)]
+    else:
+        sample = Sample(model)
+        figures = [
+            Figure("Paths' share above base", sample.paths_share()),
+            *any_model(sample, model.name),
+        ]
+    print_table("Explanations", ["Measure", "Result", "Floor"], [one.row() for one in figures])
+    if not all(figure.holds for figure in figures):
+        raise SystemExit("A figure misses its floor.")
 
 
 if __name__ == "__main__":
