@@ -22,10 +22,10 @@ _OPENINGS = {
     "tried": ("tried",),
     "purchase": ("did", "like"),
     "skip": ("did", "tried"),
-    "cart": ("cart", "interest", "like"),
+    "cart": ("cart", "interest"),
 }
 """By event type, the template that opens a sentence, and then its more general ones."""
-_VIEWING = "did", "interest", "like"
+_VIEWING = "did", "interest"
 
 
 class Listener(NamedTuple):
