@@ -44,6 +44,7 @@ def reason(folder, relation, tail, templates=None, title="Alien"):
         ("shipment", "96", "with the same shipment."),
         ("director", "http://www.wikidata.org/entity/Q56005", "by the same director."),
         ("starring", "Derek Webster (Q3023779)", "also starring Derek Webster."),
+        ("product_type", "ALIEN", "of the same type."),
         ("year", "1979", "also from 1979."),
         ("also_bought", "Soap", "which, like this one, is often bought with Soap."),
         ("illustratedBy", "Bo", "also illustrated by Bo."),

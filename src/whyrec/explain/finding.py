@@ -47,7 +47,8 @@ class Causes:
             shown = paths.showable(route)
             for path in shown[:N_LEADS]:
                 hops, entry = paths.hops(path), entries[path]
-                words = phrasing.of(hops, can_gather=len(shown) > 1)
+                title = self._scored.catalogue.title(self._history.items.item(entry)) or ""
+                words = phrasing.of(hops, title, can_gather=len(shown) > 1)
                 others = [other for other in shown if other != path] if words.is_plural else []
                 gathered = amounts[path]
                 if others:  # Led by a weaker item than its strongest, the sentence is weaker too.

@@ -29,8 +29,11 @@ class Phrasing:
         # "And 5 more" is English, so it stays out of sentences that a team has reworded.
         self._can_gather = self._sentences.key("many", "like", "interest", "fact") == "many"
 
-    def of(self, hops: Sequence[Hop], can_gather: bool) -> StepWords:
-        """The words for a path. They are plural if `can_gather` and a plural phrase exists."""
+    def of(self, hops: Sequence[Hop], title: str, can_gather: bool) -> StepWords:
+        """The words for a path from the item with this title.
+
+        They are plural if `can_gather` and a plural phrase exists.
+        """
         first, can_gather = hops[0], can_gather and self._can_gather
         clarity = WINDING if len(hops) > 1 and first.node["type"] == "item" else 1
         is_shared = len(hops) == 2 and _is_shared(*hops)
@@ -40,6 +43,12 @@ class Phrasing:
             return StepWords(self._sentences.linked.format(), VAGUE)
         if not is_shared:
             return StepWords(self._in_sequence(hops), clarity)
+        # "You bought Whole Milk, also in Whole Milk" would say the same thing twice.
+        value = _name(first).casefold()
+        is_echo = 2 * len(value) > len(title) and value in title.casefold()
+        unnamed = first.relation not in self._relations and phrase(first.relation, "unnamed", value)
+        if is_echo and unnamed:
+            return StepWords(unnamed, clarity, can_gather)
         if can_gather and (text := self._phrase(first.relation, "many", _name(first))):
             return StepWords(text, clarity, is_plural=True)
         return StepWords(self._phrase(first.relation, "shared", _name(first)), clarity)
