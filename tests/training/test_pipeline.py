@@ -68,7 +68,8 @@ def test_held_out_rows_are_in_nothing_that_the_model_learned(tables, tmp_path):
     np.testing.assert_array_equal(
         first.scorer.vectors.item_embeddings[:, -4:], second.scorer.vectors.item_embeddings[:, -4:]
     )
-    np.testing.assert_array_equal(first.graph.attention, second.graph.attention)
+    attention = [bundle.scorer.arrays["paths"].step_attention for bundle in (first, second)]
+    np.testing.assert_array_equal(*attention)
 
 
 def test_one_seed_gives_one_model_whatever_the_hash_seed_and_the_bundle_stands_alone(tmp_path):

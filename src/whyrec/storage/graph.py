@@ -1,11 +1,11 @@
-"""The facts, as the graph that filters and explanations walk."""
+"""The facts, as the graph that filters and paths follow."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from whyrec.arrays import Flags, Floats, Ints, offsets_of
+from whyrec.arrays import Flags, Ints, offsets_of
 
 
 @dataclass(frozen=True)
@@ -13,18 +13,17 @@ class FactGraph:
     """Each fact and its inverse, sorted by head and then by tail.
 
     Nodes are the items, then the entities: entity e is node `n_items + e`. Node h's edges run from
-    `offsets[h]` to `offsets[h + 1]`. `attention` is KGAT's, a softmax over the facts leaving each
-    head, and is None for a model without KGAT.
+    `offsets[h]` to `offsets[h + 1]`.
     """
 
     offsets: Ints
     tails: Ints
     relations: Ints
     inverse: Flags
-    attention: Floats | None = None
 
     @classmethod
     def of(cls, heads: Ints, relations: Ints, tails: Ints, n_nodes: int) -> Self:
+        """The graph of the facts (heads[n], relations[n], tails[n]), whose ends are nodes."""
         starts, ends = np.concatenate([heads, tails]), np.concatenate([tails, heads])
         order = np.argsort(starts.astype(np.int64) * n_nodes + ends, kind="stable")
         return cls(
@@ -43,4 +42,5 @@ class FactGraph:
         return np.repeat(np.arange(self.n_nodes), np.diff(self.offsets))
 
     def edges(self, node: int) -> slice:
+        """The positions of the edges that leave a node."""
         return slice(self.offsets[node], self.offsets[node + 1])
