@@ -45,6 +45,7 @@ def reason(folder, relation, tail, templates=None, title="Alien"):
         ("director", "http://www.wikidata.org/entity/Q56005", "by the same director."),
         ("starring", "Derek Webster (Q3023779)", "also starring Derek Webster."),
         ("product_type", "ALIEN", "of the same type."),
+        ("also_bought", "ep407", "often bought with the same things as this one."),
         ("year", "1979", "also from 1979."),
         ("also_bought", "Soap", "which, like this one, is often bought with Soap."),
         ("illustratedBy", "Bo", "also illustrated by Bo."),
@@ -56,6 +57,12 @@ def reason(folder, relation, tail, templates=None, title="Alien"):
 )
 def test_raw_relation_names_read_as_english(tmp_path, relation, tail, ending):
     assert reason(tmp_path, relation, tail) == f"You liked Alien, {ending}"
+
+
+def test_a_very_long_title_is_cut_after_a_word(tmp_path):
+    text = reason(tmp_path, "brand", "Acme", title="Roller, " * 20)
+
+    assert text == f"You liked {'Roller, ' * 9}Roller…, also made by Acme."
 
 
 def test_templates_change_the_wording_and_the_language(tmp_path):

@@ -42,7 +42,8 @@ def _placing(words: str) -> Wording:
 def _pairing(words: str) -> Wording:
     """A relation that reads the same in both directions."""
     phrase = f"{words} {{name}}"
-    return Wording(f"which, like this one, is {phrase}", None, None, phrase, phrase)
+    unnamed = f"{words} the same things as this one"
+    return Wording(f"which, like this one, is {phrase}", None, unnamed, phrase, phrase)
 
 
 _KNOWN = {

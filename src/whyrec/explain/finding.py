@@ -42,8 +42,8 @@ class Causes:
         """A sentence cites a fact and a history item, so it is as strong as the geometric mean of
         what the two add. The fact adds all the paths that the sentence gathers."""
         amounts, entries, totals = paths.contributions, paths.entries, self._split.contributions
-        routes = paths.routes(self._scored.is_citable, self._history.types)
-        for number, route in enumerate(routes[:N_ROUTES]):
+        routes = paths.routes(self._scored.is_citable, self._history.types, N_ROUTES)
+        for number, route in enumerate(routes):
             shown = paths.showable(route)
             for path in shown[:N_LEADS]:
                 hops, entry = paths.hops(path), entries[path]

@@ -1,5 +1,6 @@
 """What the nodes and relations of a path are called, and which of them may be said aloud."""
 
+import re
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,6 +14,9 @@ from whyrec.storage.bundle import Bundle
 
 N_SAMPLED_VALUES = 100
 CODED_SHARE = 0.8
+LONGEST_TITLE, SHORTENED_TITLE = 120, 80
+_WIKIDATA_ID = re.compile(r"(?<=\S) \(Q\d+\)$")
+"""It tells two people of one name apart in the data, and says nothing in a sentence."""
 
 
 class Hop(NamedTuple):
@@ -22,6 +26,14 @@ class Hop(NamedTuple):
     relation: str
     inverse: bool
     attention: float
+
+
+def spoken(node: Node) -> str:
+    """What a sentence calls an item or an entity. A very long title is cut after a word."""
+    name = node.get("name") or _WIKIDATA_ID.sub("", node["id"] or "")
+    if len(name) <= LONGEST_TITLE:
+        return name
+    return re.sub(r"\W*\s\S{0,20}$", "", name[:SHORTENED_TITLE]) + "…"
 
 
 class Names:

@@ -8,7 +8,7 @@ import numpy as np
 from whyrec.arrays import Floats
 from whyrec.explain.answer import Edge, Node, Reason
 from whyrec.explain.cause import Cause
-from whyrec.explain.names import Hop, Names
+from whyrec.explain.names import Hop, Names, spoken
 from whyrec.explain.templates import Templates
 from whyrec.feedback import TYPE_NAMES, Kind
 from whyrec.history import History
@@ -87,7 +87,7 @@ class Narrator:
         if entry is None:
             general = () if cause.kind == "popular" else ("none",)
             return self._fill(cause.kind, *general, **cause.values)
-        title = self._names.item(history.items.item(entry))["name"]
+        title = spoken(self._names.item(history.items.item(entry)))
         if cause.kind == "unlike":
             return self._fill("unlike", "none", item=title)
         if cause.kind == "behaviour":

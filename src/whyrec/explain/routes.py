@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from whyrec.arrays import Flags, Ints
 from whyrec.explain.answer import FactContribution
 from whyrec.explain.names import Hop, Names
@@ -46,28 +48,26 @@ class ItemPaths:
                 facts.append(fact)
         return facts
 
-    def routes(self, is_citable: Flags, types: Ints) -> list[Route]:
-        """The routes from the citable history entries, by falling total.
+    def routes(self, is_citable: Flags, types: Ints, count: int) -> list[Route]:
+        """The `count` routes from citable history entries with the largest totals, in that order.
 
         Entries with different event `types` need different verbs, so they do not share a route.
         """
         reach, last, amounts = self._walks
-        usable = (is_citable[reach.entries] & (amounts > 0)).nonzero()[0]
-        usable = usable[(-amounts[usable]).argsort(kind="stable")]
-        columns = (
-            types[reach.entries],
-            reach.first.relations,
-            reach.chains,
-            last.nodes,
-            last.relations,
-        )
-        keys = zip(*(column[usable].tolist() for column in columns), strict=True)
-        groups = defaultdict(list)
-        for key, path in zip(keys, usable.tolist(), strict=True):
-            groups[key].append(path)
-        amount_of = self.contributions.__getitem__
-        routes = [Route(sum(map(amount_of, paths)), paths) for paths in groups.values()]
-        return sorted(routes, key=lambda route: -route.total)
+        [usable] = (is_citable[reach.entries] & (amounts > 0)).nonzero()
+        if not len(usable):
+            return []
+        columns = types[reach.entries], reach.first.relations, reach.chains, last.relations
+        keys = np.array([*columns, last.nodes]).take(usable, axis=1)
+        order = np.lexsort((-amounts[usable], *keys))
+        keys, paths = keys.take(order, axis=1), usable[order]
+        changes = np.flatnonzero((keys[:, 1:] != keys[:, :-1]).any(axis=0)) + 1
+        bounds = np.concatenate([[0], changes, [len(paths)]])
+        totals = np.add.reduceat(amounts[paths], bounds[:-1])
+        return [
+            Route(totals.item(route), paths[bounds[route] : bounds[route + 1]].tolist())
+            for route in (-totals).argsort(kind="stable")[:count].tolist()
+        ]
 
     def showable(self, route: Route) -> list[int]:
         """The route's paths that pass no hidden item, and no fact that an edit has removed."""

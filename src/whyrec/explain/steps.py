@@ -1,18 +1,15 @@
 """The steps of a path in words: the part of a sentence that follows "You liked Alien"."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from whyrec.explain.english import is_two_way, phrase, value_of
-from whyrec.explain.names import Hop, Names
+from whyrec.explain.names import Hop, Names, spoken
 from whyrec.explain.templates import Templates
 
 UNNAMED, WINDING, VAGUE = 0.6, 0.6, 0.15
 """How much a phrase tells a customer, beside a named fact's 1: "from the same maker"; a path by way
 of a third item; and "which has something in common with this one"."""
-_WIKIDATA_ID = re.compile(r"(?<=\S) \(Q\d+\)$")
-"""It tells two people of one name apart in the data, and says nothing in a sentence."""
 
 
 class StepWords(NamedTuple):
@@ -38,24 +35,24 @@ class Phrasing:
         clarity = WINDING if len(hops) > 1 and first.node["type"] == "item" else 1
         is_shared = len(hops) == 2 and _is_shared(*hops)
         if any(self._names.is_code(hop) and hop.relation not in self._relations for hop in hops):
-            if is_shared and (text := phrase(first.relation, "unnamed", _name(first))):
+            if is_shared and (text := phrase(first.relation, "unnamed", spoken(first.node))):
                 return StepWords(text, UNNAMED, can_gather)
             return StepWords(self._sentences.linked.format(), VAGUE)
         if not is_shared:
             return StepWords(self._in_sequence(hops), clarity)
         # "You bought Whole Milk, also in Whole Milk" would say the same thing twice.
-        value = _name(first).casefold()
+        value = spoken(first.node).casefold()
         is_echo = 2 * len(value) > len(title) and value in title.casefold()
         unnamed = first.relation not in self._relations and phrase(first.relation, "unnamed", value)
         if is_echo and unnamed:
             return StepWords(unnamed, clarity, can_gather)
-        if can_gather and (text := self._phrase(first.relation, "many", _name(first))):
+        if can_gather and (text := self._phrase(first.relation, "many", spoken(first.node))):
             return StepWords(text, clarity, is_plural=True)
-        return StepWords(self._phrase(first.relation, "shared", _name(first)), clarity)
+        return StepWords(self._phrase(first.relation, "shared", spoken(first.node)), clarity)
 
     def _in_sequence(self, hops: Sequence[Hop]) -> str:
-        phrases = []
-        for place, name in enumerate([*map(_name, hops[:-1]), self._sentences.this.format()]):
+        names, phrases = [spoken(hop.node) for hop in hops[:-1]], []
+        for place, name in enumerate([*names, self._sentences.this.format()]):
             hop = hops[place]
             form = "inverse" if hop.inverse else "forward"
             is_alike = place > 0 and _is_shared(hops[place - 1], hop)
@@ -79,7 +76,3 @@ def _is_shared(there: Hop, back: Hop) -> bool:
     """Whether two hops say that both of their outer nodes have the same fact."""
     is_out_and_back = back.inverse and not there.inverse
     return there.relation == back.relation and (is_out_and_back or is_two_way(there.relation))
-
-
-def _name(hop: Hop) -> str:
-    return hop.node.get("name") or _WIKIDATA_ID.sub("", hop.node["id"] or "")
