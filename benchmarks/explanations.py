@@ -138,6 +138,24 @@ def changed_by_uniform_attention(sample: Sample) -> float:
     return float(np.mean([before != after for before, after in firsts if before]))
 
 
+def repetitions(sample: Sample) -> Iterator[tuple[bool, bool]]:
+    """For each list, whether half of its paths start at one item, and whether that was needless.
+
+    It was if the count would fall under half without the entries to which an item that the list
+    cites at most twice adds at least half as much.
+    """
+    answers = iter(sample.answers)
+    for reasons in sample.lists:
+        starts = [reason["nodes"][1]["id"] if reason["nodes"] else None for reason in reasons]
+        counts, n_without_rival = Counter(filter(None, starts)), 0
+        [(usual, n_cited)] = counts.most_common(1) or [("", 0)]
+        for start, answer in zip(starts, answers, strict=False):
+            adds = {entry["item"]: entry["contribution"] for entry in answer["because"]}
+            rival = max((amount for item, amount in adds.items() if counts[item] <= 2), default=0)
+            n_without_rival += start == usual and 2 * rival < adds[usual]
+        yield 2 * n_cited >= K, 2 * n_cited >= K > 2 * n_without_rival
+
+
 def any_model(sample: Sample, name: str) -> Iterator[Figure]:
     errors = map(sum_error, sample.answers, sample.scores)
     yield Figure(f"{name}: largest error of a sum", max(errors), most=1e-3)
@@ -146,9 +164,9 @@ def any_model(sample: Sample, name: str) -> Iterator[Figure]:
     kinds = Counter(reason["kind"] for reasons in sample.lists for reason in reasons)
     for kind, count in kinds.most_common():
         yield Figure(f"{name}: reasons of kind `{kind}`", count / kinds.total())
-    cited = (Counter(r["nodes"][1]["id"] for r in one if r["nodes"]) for one in sample.lists)
-    repetitive = np.mean([2 * max(counts.values(), default=0) >= K for counts in cited])
-    yield Figure(f"{name}: lists that cite one item for half their entries", float(repetitive))
+    is_repetitive, is_needless = np.mean(list(repetitions(sample)), axis=0).tolist()
+    yield Figure(f"{name}: lists that cite one item for half their entries", is_repetitive)
+    yield Figure(f"{name}: the same, where others add half as much", is_needless)
     one, ten = sample.answer_seconds / len(sample.answers), sample.list_seconds / len(sample.lists)
     print(f"{name}: {one * 1e3:.2f} CPU ms an explanation, {ten * 1e3:.2f} for a list's reasons")
 

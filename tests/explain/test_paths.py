@@ -218,7 +218,8 @@ def test_a_list_spreads_its_reasons_over_items_that_are_nearly_as_strong(shop, b
         directed("Ann", f"A{listed}") + directed("Bo", f"B{listed}") + directed("Cy", f"C{listed}")
     )
     items = [*"ABC", *listed, *"wxyz"]
-    catalogue = shop(items, facts, attend=lambda _, node: 0.5 if node == "Ann" else bo)
+    pulls = dict.fromkeys("BC", 2 * bo)
+    catalogue = shop(items, facts, pulls=pulls, attend=lambda _, to: 0.5 if to == "Ann" else bo)
 
     reasons = Explainer(catalogue).best_reasons(None, History.of(like=[0, 1, 2]), range(3, 13))
 

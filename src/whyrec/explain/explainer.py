@@ -113,9 +113,10 @@ class Explainer:
         [asker] = self._askers([(user_id, history, without)])
         splits, all_causes = self._causes_of_list(asker, indices := list(map(int, items)))
 
-        def tabled(place: int) -> list[int]:
-            causes = all_causes[place]
-            return self._tabled(asker, splits[place], [causes[0], *varied_paths(causes, N_PATHS)])
+        def tabled(place: int) -> dict[int, float]:
+            causes, split = all_causes[place], splits[place]
+            entries = self._tabled(asker, split, [causes[0], *varied_paths(causes, N_PATHS)])
+            return {entry: split.contributions.item(entry) for entry in entries}
 
         chosen = varied_reasons(all_causes, tabled)
         return [
@@ -167,7 +168,8 @@ class Explainer:
         causes = self._causes(asker, item, split, item_paths)
         best, shown = causes[0], varied_paths(causes, question.n_paths)
         paths = [self._narrator.reason(asker.listener, one, item, best.strength) for one in shown]
-        reason = self._narrator.reason(asker.listener, best, item, best.strength)
+        is_first_path = bool(shown) and shown[0] is best
+        reason = paths[0] if is_first_path else self._narrator.reason(asker.listener, best, item, 0)
         because = self._because(asker, split, self._tabled(asker, split, [best, *shown]))
         cited = sum([entry["contribution"] for entry in because])
         answer: Explanation = {

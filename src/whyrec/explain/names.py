@@ -1,8 +1,8 @@
 """What the nodes and relations of a path are called, and which of them may be said aloud."""
 
 import re
-from functools import lru_cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -41,7 +41,9 @@ class Names:
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue, self._bundle = catalogue, catalogue.bundle
-        self._coded = _coded_relations(catalogue.bundle)
+        if self._bundle not in _CODED:
+            _CODED[self._bundle] = _coded_relations(self._bundle)
+        self._coded = _CODED[self._bundle]
 
     def item(self, item: int) -> Node:
         """An item, trained or added, by its index in the catalogue."""
@@ -81,7 +83,9 @@ class Names:
         )
 
 
-@lru_cache(maxsize=2)
+_CODED: WeakKeyDictionary[Bundle, set[tuple[str, bool]]] = WeakKeyDictionary()
+
+
 def _coded_relations(bundle: Bundle) -> set[tuple[str, bool]]:
     """The (relation, inverse) pairs that mostly lead to codes, judged by a sample of each."""
     graph, n_items, coded = bundle.graph, len(bundle.items), set[tuple[str, bool]]()

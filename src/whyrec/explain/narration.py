@@ -1,7 +1,7 @@
 """A chosen cause, put into a sentence and into the nodes and edges of an answer."""
 
-from functools import lru_cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -42,7 +42,9 @@ class Listener(NamedTuple):
 class Narrator:
     def __init__(self, bundle: Bundle, names: Names, templates: Templates) -> None:
         self._names, self._sentences, self._verbs = names, templates.sentences, templates.verbs
-        self._usual_event = _usual_event(bundle)
+        if bundle not in _USUAL_EVENTS:
+            _USUAL_EVENTS[bundle] = _usual_event(bundle)
+        self._usual_event = _USUAL_EVENTS[bundle]
 
     def reason(self, listener: Listener, cause: Cause, item: int, strongest: float) -> Reason:
         """A cause of `item`'s score in words. Its `weight` is its strength over `strongest`."""
@@ -123,7 +125,9 @@ class Narrator:
         return template.format(**values)
 
 
-@lru_cache(maxsize=2)
+_USUAL_EVENTS: WeakKeyDictionary[Bundle, str] = WeakKeyDictionary()
+
+
 def _usual_event(bundle: Bundle) -> str:
     """The event type behind nearly all likes that the model learned from, or else `mixed`."""
     histories = bundle.histories

@@ -1,14 +1,15 @@
 """Which causes to show: different paths in one answer, and different items along a list."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from whyrec.explain.cause import Cause
 
 REPEATED_START, REPEATED_RELATION = 0.4, 0.5
 """What a path keeps of its strength for each shown path with the same start, or last relation."""
-NEARLY_AS_STRONG = 0.25
-"""A list may give another reason in place of the strongest, down to this part of its strength."""
+NEARLY_AS_STRONG, ADDS_NEARLY_AS_MUCH = 0.25, 0.5
+"""A list may give another reason in place of the strongest: one with this part of its strength, or
+one whose history item adds this part of what the strongest reason's item adds."""
 LIST_WINDOW, MOST_CITED_SHARE = 10, 0.35
 
 
@@ -32,12 +33,12 @@ def varied_paths(causes: Sequence[Cause], n_paths: int) -> list[Cause]:
 
 
 def varied_reasons(
-    all_causes: Sequence[Sequence[Cause]], tabled: Callable[[int], Sequence[int]]
+    all_causes: Sequence[Sequence[Cause]], tabled: Callable[[int], Mapping[int, float]]
 ) -> list[Cause]:
     """One of each list entry's ranked causes: the strongest, unless its item is cited too often.
 
-    `tabled(place)` gives the history entries that the entry's full explanation lists. Another
-    reason must cite one of those, so that a reader can find it there.
+    `tabled(place)` gives the contributions of the history entries that the entry's full explanation
+    lists. Another reason must cite one of those, so that a reader can find it there.
     """
     most = max(int(MOST_CITED_SHARE * min(len(all_causes), LIST_WINDOW)), 2)
     chosen: list[Cause] = []
@@ -45,9 +46,15 @@ def varied_reasons(
         best = causes[0]
         cited = Counter(cause.entry for cause in chosen[-LIST_WINDOW + 1 :])
         if best.entry is not None and cited[best.entry] >= most:
-            entries, bar = tabled(place), best.strength * NEARLY_AS_STRONG
-            others = (c for c in causes if c.strength >= bar and c.entry in entries)
-            best = next((cause for cause in others if cited[cause.entry] < most), best)
+            adds = tabled(place)
+            bar, least = best.strength * NEARLY_AS_STRONG, adds[best.entry] * ADDS_NEARLY_AS_MUCH
+            others = (
+                cause
+                for cause in causes
+                if cause.entry is not None and cause.entry in adds and cited[cause.entry] < most
+                if cause.strength >= bar or adds[cause.entry] >= least
+            )
+            best = next(others, best)
         chosen.append(best)
     return chosen
 
