@@ -163,7 +163,8 @@ for address in $(replicas); do
     why=$(ask "$address:8000/explain/1/$item")
     echo "$address /recommend/1?k=1: $list"
     echo "$address /explain/1/$item: $(grep -o '"text":"[^"]*"' <<<"$why" | sed -n 1p)"
-    [[ $list == *'"personal","degraded":false'* && $why == *'"paths":[{'* ]] || fail "A poor answer."
+    [[ $list == *'"source":"personal"'* && $list == *'"degraded":false'* && $why == *'"paths":[{'* ]] ||
+        fail "A poor answer."
 done
 SERVICE=$(kubectl get service whyrec-api -o 'jsonpath={.spec.clusterIP}')
 within 60 ask "$SERVICE/model"
