@@ -19,7 +19,7 @@ from benchmarks.runs import DATA, Run
 from whyrec.training.sample import write_sample
 
 SPEED = ["training", "distributed", "reading", "scale", "serving", "routes", "commands"]
-EVERYTHING = ["quality", "ablations", "explanations", "promotion", *SPEED[1:]]
+EVERYTHING = ["quality", "next_item", "ablations", "explanations", "promotion", *SPEED[1:]]
 
 
 def _models(work: Path) -> list[Run]:
@@ -37,7 +37,7 @@ def _arguments(name: str, work: Path) -> list[object]:
     """The module and its arguments. Models that it needs are trained first."""
     simulated = work / "scale" / "10000000"
     match name:
-        case "quality" | "distributed" | "explanations":
+        case "quality" | "next_item" | "distributed" | "explanations":
             return [name, "--work", work]
         case "training":
             cases = ",".join([*(speed.case for speed in SPEEDS), "amazon-book"])
