@@ -19,7 +19,9 @@ from benchmarks.runs import DATA, Run
 from whyrec.training.sample import write_sample
 
 SPEED = ["training", "distributed", "reading", "scale", "serving", "routes", "commands"]
-EVERYTHING = ["quality", "next_item", "ablations", "explanations", "promotion", *SPEED[1:]]
+WORDS = ["new_items", "similar", "short_histories"]
+QUALITY = ["quality", "next_item", *WORDS, "ablations", "explanations", "promotion"]
+EVERYTHING = [*QUALITY, *SPEED[1:]]
 
 
 def _models(work: Path) -> list[Run]:
@@ -38,6 +40,8 @@ def _arguments(name: str, work: Path) -> list[object]:
     simulated = work / "scale" / "10000000"
     match name:
         case "quality" | "next_item" | "distributed" | "explanations":
+            return [name, "--work", work]
+        case "new_items" | "similar" | "short_histories":
             return [name, "--work", work]
         case "training":
             cases = ",".join([*(speed.case for speed in SPEEDS), "amazon-book"])

@@ -71,6 +71,7 @@ RECIPES: dict[str, dict[str, Any]] = {
             "by_length": False,
             "time": False,
             "paths": False,
+            "text": False,
         },
     },
 }

@@ -43,6 +43,7 @@ class BlendSettings(Section):
     popularity: bool = Field(True, description="Give popularity its own terms.")
     neighbours: int = Field(100, ge=0, le=1000, description="Co-liked items kept per item.")
     paths: bool = Field(True, description="Put paths through the facts in the score.")
+    text: bool = Field(True, description="Learn from the words of titles and descriptions.")
     by_length: bool = Field(True, description="Let weights vary with the length of the history.")
     dislike_strength: float = Field(0.3, ge=0, description="delta: how far a dislike pushes.")
     time: bool = Field(True, description="Let old feedback fade, where rows have times.")

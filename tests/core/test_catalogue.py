@@ -5,7 +5,6 @@ from tests.support.bundles import make_artifacts
 from tests.support.catalogues import clustered_bundle, facts_of
 from whyrec.errors import UnknownItemError
 from whyrec.items.catalogue import Catalogue, ItemEdit
-from whyrec.items.new_items import vectors_from_facts
 
 TITLES = {"1": "The Toy (1982)", "2": "Toy Story (1995)", "3": "Amélie (2001)", "4": "Toys (1992)"}
 
@@ -51,7 +50,8 @@ def test_snapshots_keep_their_items_through_later_edits_and_branches(tmp_path):
         assert np.flatnonzero(~catalogue.hidden)[60:].tolist() == sorted(live)
         assert catalogue.live_facts == {index: edit.facts for index, edit in live.items()}
         assert list(map(catalogue.title, live)) == [edit.title for edit in live.values()]
-        expected = vectors_from_facts(bundle, [edit.facts for edit in live.values()])
+        tails = [[tail for _, tail in catalogue.resolve_facts(e.facts)] for e in live.values()]
+        expected = catalogue.new_items.vectors(list(map(catalogue.new_items.features, tails)))
         assert np.array_equal(
             catalogue.scorer.item_embeddings.take(np.array(list(live))), expected.item_embeddings
         )

@@ -125,8 +125,8 @@ def make_artifacts(
         "fact_regression": FactRegression(
             joined.mean(axis=0),
             (joined - joined.mean(axis=0)).astype(np.float16),
-            (1 / degrees).astype(np.float32),
             vectors.tried_scales.mean(axis=0),
+            specificity=(1 / degrees).astype(np.float32),
         ),
     }
     n_likes = np.bincount(rows.items[rows.is_like], minlength=len(items))

@@ -9,13 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from whyrec.items.new_items import FactRegression
 from whyrec.score.blend import LENGTH_KNOTS, Blend, Block, TermWeights
 from whyrec.score.formula import ItemVectors
 from whyrec.score.parts.popularity import TypicalItem
 from whyrec.score.parts.transductive import UserEmbeddings
 from whyrec.score.scoring import Scorer
-from whyrec.training.closed_form.fact_regression import FactRidge
 from whyrec.training.parts.base import Learned
 from whyrec.training.tensors.task import Task
 
@@ -139,22 +137,6 @@ def _scorer(
                 users[:, columns] = block.users.cpu().numpy()
         arrays["transductive"] = UserEmbeddings(users)
     return Scorer(blend, vectors, arrays)
-
-
-def fact_regression(ridge: FactRidge, vectors: ItemVectors) -> FactRegression:
-    """The regression from facts to `vectors` that serving uses for items added after training."""
-    means, coefficients = [], []
-    for table in (vectors.item_embeddings, vectors.history):
-        mean, dual = ridge.fit(torch.as_tensor(table, device=ridge.norms.device))
-        means.append(mean.cpu().numpy())
-        coefficients.append((dual / ridge.norms[:, None]).half())
-    return FactRegression(
-        np.concatenate(means),
-        # With no fact that two items share, every new item is the mean item.
-        _joined(coefficients, len(ridge.norms))[: None if ridge.has_shared_facts else 0],
-        ridge.specificity.cpu().numpy(),
-        vectors.tried_scales.mean(axis=0),
-    )
 
 
 def _joined(columns: list[Tensor], n_rows: int) -> NDArray[Any]:

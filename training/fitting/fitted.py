@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from whyrec.score.scoring import Scorer
+from whyrec.training.closed_form.content import content_of
 from whyrec.training.closed_form.fact_regression import FactRidge
 from whyrec.training.evaluation.users import EvaluationUsers
-from whyrec.training.fitting.assembly import Weights, fact_regression, weighed_scorer
+from whyrec.training.fitting.assembly import Weights, weighed_scorer
 from whyrec.training.fitting.blending import choose_weights
 from whyrec.training.fitting.choosing import best_dislike_strength, choose
 from whyrec.training.fitting.components import Components
@@ -16,6 +17,7 @@ from whyrec.training.learning.trainer import Trainer
 from whyrec.training.parts.base import FitContext, Learned
 from whyrec.training.parts.popularity import choose_fallback
 from whyrec.training.parts.registry import fit_parts
+from whyrec.training.parts.text import with_links_weighed
 from whyrec.training.progress import say
 from whyrec.training.settings import Settings
 from whyrec.training.tensors.task import Task
@@ -41,21 +43,22 @@ class Fitted:
     @cached_property
     def scorer(self) -> Scorer:
         """The score as it is served."""
-        return weighed_scorer(self.learned, self.task, self.weights, self.fallback)
+        scorer = weighed_scorer(self.learned, self.task, self.weights, self.fallback)
+        return with_links_weighed(scorer, self.learned)
 
     def served_parts(self) -> "dict[str, DataclassInstance]":
         """The arrays that a bundle stores for this model, by the name of their files."""
-        vectors = self.scorer.vectors
-        regression = fact_regression(_ridge(self.task), vectors)
-        own = {"vectors": vectors, "fact_regression": regression, **self.scorer.arrays}
-        return own | self.learned.arrays
+        scorer, ridge = self.scorer, _ridge(self.task, self.settings)
+        own = {"content": ridge.content, "fact_regression": ridge.served(scorer)}
+        return {"vectors": scorer.vectors, **own, **scorer.arrays, **self.learned.arrays}
 
 
 def fit_task(task: Task, settings: Settings, trainer: Trainer) -> Fitted:
     """Choose the open settings on validation, fit every part, and weigh the parts."""
     is_strength_open = "dislike_strength" not in settings.blend.model_fields_set
     task, settings = choose(task, settings, trainer)
-    learned = fit_parts(FitContext(task, settings, trainer, _ridge(task), Learned(), None))
+    ridge = _ridge(task, settings)
+    learned = fit_parts(FitContext(task, settings, trainer, ridge, Learned(), None))
     say("Blending.")
     weights = choose_weights(Components(learned, task), settings.blend)
     fallback = choose_fallback(learned.popularity, task.validation)
@@ -65,7 +68,8 @@ def fit_task(task: Task, settings: Settings, trainer: Trainer) -> Fitted:
 
 def refit(fitted: Fitted, task: Task, trainer: Trainer) -> Fitted:
     """Learn from other rows with the same settings, epochs and weights."""
-    context = FitContext(task, fitted.settings, trainer, _ridge(task), Learned(), fitted.learned)
+    ridge = _ridge(task, fitted.settings)
+    context = FitContext(task, fitted.settings, trainer, ridge, Learned(), fitted.learned)
     return replace(fitted, task=task, learned=fit_parts(context))
 
 
@@ -99,5 +103,5 @@ def _with_dislikes_checked(fitted: Fitted) -> Fitted:
     return replace(fitted, task=task, settings=settings, weights=weights)
 
 
-def _ridge(task: Task) -> FactRidge:
-    return FactRidge(task.inventory.graph, task.is_cold)
+def _ridge(task: Task, settings: Settings) -> FactRidge:
+    return FactRidge(content_of(task.inventory, task.rows, settings.blend.text), task.is_cold)

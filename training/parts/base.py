@@ -66,7 +66,7 @@ class FitContext:
     """With every open setting chosen."""
     trainer: Trainer
     ridge: FactRidge
-    """Predicts any per-item values from facts, for the items that have no feedback."""
+    """Predicts any per-item values from words and facts, for the items that have no feedback."""
     so_far: Learned
     """What the parts before this one in the registry learned."""
     previous: Learned | None

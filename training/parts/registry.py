@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-import torch
-
 from whyrec.training.closed_form.fact_regression import FactRidge
 from whyrec.training.learning.loop import seed_torch
-from whyrec.training.parts import neighbours, networks, paths, popularity, sequence, spectrum
+from whyrec.training.parts import neighbours, networks, paths, popularity, sequence, spectrum, text
 from whyrec.training.parts.base import FitContext, Learned
 from whyrec.training.tensors.blocks import BlockVectors
 
@@ -17,6 +15,7 @@ PARTS: list[Callable[[FitContext], Learned]] = [
     paths.fit,
     neighbours.fit,
     sequence.fit,
+    text.fit,
     popularity.fit,
 ]
 
@@ -32,8 +31,8 @@ def fit_parts(context: FitContext) -> Learned:
 
 
 def _with_cold_items(block: BlockVectors, ridge: FactRidge) -> BlockVectors:
-    """Give the items that have no feedback the vectors that their facts predict."""
+    """Give the items that have no feedback the vectors that their content predicts."""
     if block.users is not None:
         return block
-    items, history = ridge.fill(torch.cat([block.item_embeddings, block.history], 1)).chunk(2, 1)
-    return replace(block, item_embeddings=items.contiguous(), history=history.contiguous())
+    items = ridge.fill(block.item_embeddings, is_embedding=True)
+    return replace(block, item_embeddings=items, history=ridge.fill(block.history))

@@ -17,8 +17,9 @@ def parts_alone(fitted: Fitted) -> Iterator[tuple[str, Scorer]]:
     """Each served block and term by name, one at a time, since each holds a copy of its vectors."""
     for name in fitted.learned.blocks:
         yield name, block_alone(fitted, name)
-    for name in fitted.scorer.terms:
-        yield name, term_alone(fitted, name)
+    for name, term in fitted.scorer.blend.terms.items():
+        if any(term.weights):  # The text term may be there for added items alone.
+            yield name, term_alone(fitted, name)
 
 
 def block_alone(fitted: Fitted, name: str) -> Scorer:

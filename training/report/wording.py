@@ -13,6 +13,7 @@ PART_NAMES = {
     "sequence": "Sequence",
     "successors": "Successors",
     "paths": "Paths",
+    "text": "Text",
     "blend": "The blend",
     "popularity": "Popularity",
 }

@@ -59,6 +59,10 @@ class Sentences(_Section):
     again_often: Annotated[str, _fills("verb", "count")] = "You {verb} this {count} times."
     next: OfOpening = "{opening}, and people often choose something like this next."
     together: OfItem = "Often chosen together with {item}."
+    words: Annotated[str, _fills("opening", "words")] = (
+        '{opening}, which also has "{words}" in its name.'
+    )
+    described: OfOpening = "{opening}, which is described in similar words."
     unlike: OfItem = "You disliked {item}, and this is unlike it."
     profile: Plain = "Chosen from your history as a whole."
     promoted: Plain = "Promoted."

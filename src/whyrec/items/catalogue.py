@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -11,10 +11,12 @@ import numpy as np
 from whyrec.arrays import Flags, Floats, Ints
 from whyrec.errors import UnknownItemError
 from whyrec.items.added_rows import AddedRows
+from whyrec.items.content import Features
 from whyrec.items.filters import FactFilter, TrainedFacts, entity_of
-from whyrec.items.new_items import vectors_from_facts
+from whyrec.items.new_items import NewItems
 from whyrec.items.titles import TitleSearch
 from whyrec.score.part import AddedItems
+from whyrec.score.postings import Postings
 from whyrec.search.indices import Indices
 from whyrec.storage.bundle import Bundle
 
@@ -30,10 +32,15 @@ class ItemEdit:
     description: str | None = None
 
 
+def _content(edit: ItemEdit) -> object:
+    """All that an added item's vectors are made from."""
+    return edit.title, edit.description, edit.facts
+
+
 class Catalogue:
     """An immutable snapshot. Items added since training take indices after the trained ones.
 
-    An index means something only in the snapshot that gave it. An added item whose facts change
+    An index means something only in the snapshot that gave it. An added item whose content changes
     moves to a new index, and the old one stays behind, hidden, until the rows are next compacted.
     """
 
@@ -50,6 +57,8 @@ class Catalogue:
         self._added_indices: dict[str, int] = {}
         self._rows: AddedRows | None = None
         self._added_facts: Ints = np.zeros((0, 3), np.intp)  # item, relation, tail
+        self._added_features, self._word_links = Postings(), Postings()
+        self._new_items = cache(partial(NewItems, bundle))  # Later snapshots share it.
         self._title_search = TitleSearch(bundle)
         self._trained_facts = TrainedFacts(bundle)
 
@@ -59,6 +68,11 @@ class Catalogue:
     @property
     def n_added(self) -> int:
         return len(self._added_ids)
+
+    @property
+    def new_items(self) -> NewItems:
+        """What makes an item's vectors from its words and facts. It is loaded on first use."""
+        return self._new_items()
 
     def index(self, item_id: str) -> int | None:
         """An item's index in this snapshot, or None if there is no such item."""
@@ -118,6 +132,20 @@ class Catalogue:
             return np.zeros(0, np.float32)
         return self._rows.upper_bounds(vector, len(self._added_ids))
 
+    def content_cosines(self, item: int) -> Floats | None:
+        """How like an item every item is in words and facts, or None if the model has neither.
+
+        A trained item's content is what training saw.
+        """
+        content, added = self.new_items.content, self._added_features
+        if not (content.has_text and len(content.keys)):
+            return None
+        own = content.of_item(item) if item < self.n_trained else Features(*added.of_item(item))
+        cosines = content.cosines(own, len(self))
+        positions, owners = added.under(own.keys)
+        np.add.at(cosines, added.items[positions], added.values[positions] * own.values[owners])
+        return cosines
+
     @cached_property
     def fact_filter(self) -> FactFilter:
         return FactFilter(self._trained_facts, self.live_facts, len(self))
@@ -147,17 +175,17 @@ class Catalogue:
         return after
 
     def _apply(self, changes: Mapping[str, ItemEdit | None]) -> None:
-        arrivals: dict[str, Sequence[tuple[str, str]]] = {}
+        arrivals: dict[str, ItemEdit] = {}
         for item_id, edit in changes.items():
             before = self.edits.pop(item_id, None)
             if edit is not None:
                 self.edits[item_id] = edit
             if self.bundle.items.index(item_id) is not None:
                 continue
-            if before is not None and (edit is None or edit.facts != before.facts):
+            if before is not None and (edit is None or _content(edit) != _content(before)):
                 self._describe(self._added_indices.pop(item_id), ItemEdit(hidden=True))
             if edit is not None and item_id not in self._added_indices:
-                arrivals[item_id] = edit.facts or ()
+                arrivals[item_id] = edit
         if arrivals:
             self._append(list(arrivals), list(arrivals.values()))
         for item_id, edit in changes.items():
@@ -175,24 +203,32 @@ class Catalogue:
         if edit.title is not None:
             self._live_titles[index] = edit.title
 
-    def _append(self, item_ids: list[str], facts: list[Sequence[tuple[str, str]]]) -> None:
+    def _append(self, item_ids: list[str], edits: list[ItemEdit]) -> None:
+        new_items = self.new_items
         if self._rows is None:
-            self._rows = AddedRows(self.scorer.blend, vectors_from_facts(self.bundle, [()]), 0)
+            centre = new_items.vectors([new_items.features(())])
+            self._rows = AddedRows(self.scorer.blend, centre, 0)
         is_newest = self._rows.n_rows == len(self._added_ids)
         if not is_newest or self._rows.n_rows + len(item_ids) > self._rows.capacity:
             self._rows = self._rows.compacted(self._renumber() - self.n_trained, len(item_ids))
-        self._rows.append(vectors_from_facts(self.bundle, facts))
-        rows = [
-            (index, *fact)
-            for index, own in enumerate(facts, len(self))
-            for fact in self.resolve_facts(own)
+        facts = [self.resolve_facts(edit.facts or ()) for edit in edits]
+        features = [
+            new_items.features([tail for _, tail in own], edit.title, edit.description)
+            for own, edit in zip(facts, edits, strict=True)
         ]
+        self._rows.append(new_items.vectors(features))
+        self._added_features = self._added_features.with_items(len(self), features)
+        links = list(map(new_items.word_links, features))
+        self._word_links = self._word_links.with_items(len(self), links)
+        rows = [(index, *fact) for index, own in enumerate(facts, len(self)) for fact in own]
         self._added_facts = np.vstack([self._added_facts, np.array(rows, np.intp).reshape(-1, 3)])
         self._added_indices |= {id_: index for index, id_ in enumerate(item_ids, len(self))}
         self._added_ids = self._added_ids + item_ids
         self.hidden = np.concatenate([self.hidden, np.zeros(len(item_ids), bool)])
         vectors = self._rows.take(slice(self._rows.n_rows))
-        self.scorer = self.scorer.with_items(vectors, AddedItems(len(self), *self._added_facts.T))
+        items, relations, tails = self._added_facts.T
+        added = AddedItems(len(self), items, relations, tails, self._word_links)
+        self.scorer = self.scorer.with_items(vectors, added)
 
     def _renumber(self) -> Ints:
         """Close the gaps between the added items that are in use, and return their old indices."""
@@ -203,6 +239,8 @@ class Catalogue:
         facts = self._added_facts[np.isin(self._added_facts[:, 0], kept)]
         facts[:, 0] = self.n_trained + kept.searchsorted(facts[:, 0])
         self._added_facts = facts
+        self._added_features = self._added_features.renumbered(kept, self.n_trained)
+        self._word_links = self._word_links.renumbered(kept, self.n_trained)
         moves = dict(zip(kept.tolist(), self._added_indices.values(), strict=True))
         self.live_facts = {moves.get(i, i): facts for i, facts in self.live_facts.items()}
         self._live_titles = {moves.get(i, i): title for i, title in self._live_titles.items()}

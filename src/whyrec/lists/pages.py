@@ -108,7 +108,7 @@ class Lists:
         if not self.has_rules(options):
             return Page(*recommender.similar(item, options))
         source = Source(
-            self._scoring(lambda: catalogue.scorer.item_query(item, recommender.context(options))),
+            self._scoring(lambda: recommender.similar_query(item, options)),
             np.append(excluded(catalogue, options), item),
             self._heads(lambda head: recommender.similar(item, head), options, DEEP),
         )

@@ -11,8 +11,9 @@ from whyrec.lists.diversity import pooled_depth
 from whyrec.lists.eligibility import excluded, filtered, left_out
 from whyrec.lists.options import ListOptions
 from whyrec.lists.ordering import NOTHING, Ordering, PartialRanking
-from whyrec.score.formula import NO_CONTEXT, Context
+from whyrec.score.formula import EPSILON, NO_CONTEXT, Context
 from whyrec.score.ranking import Ranked
+from whyrec.score.scoring import Query
 from whyrec.search.candidates import RetrievalRequest, plan_for
 
 __all__ = ["ListOptions", "Recommender"]
@@ -97,11 +98,24 @@ class Recommender:
         return [ready[row] if row in ready else next(pages) for row in range(len(requests))]
 
     def similar(self, item: int, options: ListOptions) -> Ranked:
-        """What a like of this item alone raises most, leaving popularity aside."""
+        """What a like of this item alone raises most, plus what is like it in words and facts.
+
+        Popularity is left aside.
+        """
         barred = np.append(excluded(self.catalogue, options), item)
-        query = self._scorer.item_query(item, self.context(options))
+        query = self.similar_query(item, options)
         request = RetrievalRequest(History.of([item]), query, barred, is_usual=False)
         return self._ordering.pages([PartialRanking(request, options)])[0]
+
+    def similar_query(self, item: int, options: ListOptions) -> Query:
+        """The query that `similar` ranks by."""
+        query = self._scorer.item_query(item, self.context(options))
+        if (cosines := self.catalogue.content_cosines(item)) is not None:
+            # The same content counts as much as the same embedding, or a typical one if more.
+            own = self._scorer.item_embeddings.products_at(query.vector, np.array([item])).item()
+            typical = sum(block.weights[1] for block in self._scorer.blend.blocks)
+            query = query._replace(bonus=cosines * max(own, typical, EPSILON))
+        return query
 
     def audience(self, item: int, k: int, deleted: Collection[str] = ()) -> Ranked:
         """The trained users, as indices, whose score for an item they have not met is highest."""

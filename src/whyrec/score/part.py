@@ -10,7 +10,7 @@ and split a score over the history.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -18,6 +18,7 @@ import numpy as np
 from whyrec.arrays import Floats, Ints
 from whyrec.score.blend import Blend, TermWeights
 from whyrec.score.formula import HistoryBatch, ItemTables, LengthWeights
+from whyrec.score.postings import Postings
 
 Arrays = TypeVar("Arrays")
 State = TypeVar("State")
@@ -47,6 +48,8 @@ class AddedItems:
     items: Ints
     relations: Ints
     tails: Ints
+    word_links: Postings = field(default_factory=Postings)
+    """Under each trained item, the added items that are linked to it by words, and how closely."""
 
 
 class VectorPart(ABC, Generic[Arrays]):

@@ -37,6 +37,8 @@ class Query(NamedTuple):
     item_weights: Floats
     """How much each of `items` counts, averaged over the parts. Retrieval goes by these."""
     context: Context = NO_CONTEXT
+    bonus: Floats | None = None
+    """`[n_items]`, added to the scores along with the terms. `/similar` puts content here."""
 
 
 def part_names(blend: Blend) -> list[str]:
@@ -142,12 +144,17 @@ class Scorer:
         for name, term in self.terms.items() if queries else ():
             values = term.scores([query.states[name] for query in queries], wanted)
             found = values if found is None else list(map(np.add, found, values))
-        return [np.zeros(len(items), np.float32) for items in wanted] if found is None else found
+        if found is None:
+            found = [np.zeros(len(items), np.float32) for items in wanted]
+        for scores, query, items in zip(found, queries, wanted, strict=True):
+            if query.bonus is not None:
+                scores += query.bonus.take(items)
+        return found
 
     def added_terms(self, query: Query) -> Floats | float:
         """The sum of the terms for each item added since training, or 0 if none can reach them."""
         added = np.arange(len(self.vectors.item_embeddings), self.n_items)
-        total: Floats | float = 0.0
+        total: Floats | float = 0.0 if query.bonus is None else query.bonus.take(added)
         for name, term in self.terms.items():
             if term.scores_added_items and len(added):
                 total = total + term.scores([query.states[name]], [added])[0]
@@ -157,6 +164,9 @@ class Scorer:
         """Add every item's terms to `scores: [n_queries, n_items]`."""
         for name, term in self.terms.items():
             term.add_to([query.states[name] for query in queries], scores)
+        for row, query in zip(scores, queries, strict=True):
+            if query.bonus is not None:
+                row += query.bonus
 
     def all_scores(self, queries: Sequence[Query]) -> Floats:
         """The exact scores of every item: `[n_queries, n_items]`. Keep the batch small."""

@@ -89,7 +89,7 @@ def candidates(
     else:
         found = follow(indices, _plans(indices, requests, hidden, deep), requests, hidden)
         for row, (request, items) in enumerate(zip(requests, found, strict=True)):
-            if items is not None and not request.is_usual and scorer.terms:
+            if items is not None and not request.is_usual:
                 found[row] = np.union1d(items, _most_raised(scorer, request, hidden, deep))
     queries = [one.query for one, items in zip(requests, found, strict=True) if items is not None]
     scores = iter(scorer.scores_of(queries, [items for items in found if items is not None]))

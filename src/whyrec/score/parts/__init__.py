@@ -8,6 +8,7 @@ from whyrec.score.parts.neighbours import Neighbours
 from whyrec.score.parts.paths import Paths
 from whyrec.score.parts.popularity import Popularity
 from whyrec.score.parts.sequence import SequenceBlock, Successors
+from whyrec.score.parts.text import Text
 from whyrec.score.parts.transductive import TransductiveBlocks
 
 VECTOR_PARTS: dict[str, type[VectorPart[Any]]] = {
@@ -20,6 +21,7 @@ VECTOR_PARTS: dict[str, type[VectorPart[Any]]] = {
 
 TERMS: dict[str, type[AnyTerm]] = {
     "neighbours": Neighbours,
+    "text": Text,
     "paths": Paths,
     "successors": Successors,
 }
