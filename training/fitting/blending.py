@@ -23,6 +23,7 @@ from whyrec.score.blend import LENGTH_KNOTS
 from whyrec.score.formula import EPSILON
 from whyrec.training.fitting.assembly import Weights
 from whyrec.training.fitting.components import Candidates, Components, histories_of
+from whyrec.training.fitting.short_histories import following_short_histories
 from whyrec.training.parts.popularity import list_quality
 from whyrec.training.settings import BlendSettings
 from whyrec.training.tensors.blocks import spread
@@ -71,7 +72,8 @@ def choose_weights(components: Components, settings: BlendSettings) -> Weights:
             without = replace(weights, terms=weights.terms.clone())
             without.terms[:, number] = 0
             weights = max([without, weights], key=lambda trial: quality(trial).mean())
-    return _unless_one_part_wins(components, weights, even, quality(weights), users, settings)
+    weights = _unless_one_part_wins(components, weights, even, quality(weights), users, settings)
+    return following_short_histories(components, weights, users) if settings.by_length else weights
 
 
 def last_within_noise(trials: Iterable[Trial], quality: Callable[[Trial], Floats]) -> Trial:
