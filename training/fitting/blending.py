@@ -38,7 +38,7 @@ N_ITERATIONS = 40
 FIRST_TERM_WEIGHT, FIRST_TRIED_WEIGHT = 0.1, 0.2
 PREFERENCES = [0, 0.15, 0.4, 1, 1.6, 2.5, 4]
 """The least weights that are tried for a preferred term, relative to the blocks' together."""
-MOST_LOSS = 0.005
+MOST_LOSS, HOPELESS_LOSS = 0.005, 0.03
 
 Trial = TypeVar("Trial")
 
@@ -77,19 +77,25 @@ def choose_weights(components: Components, settings: BlendSettings) -> Weights:
 
 
 def last_within_noise(trials: Iterable[Trial], quality: Callable[[Trial], Floats]) -> Trial:
-    """The last of `trials` before the first that is measurably worse than the best before it.
+    """The last of `trials` that is not measurably worse than the best of them.
 
     `quality` gives one figure for each user. A loss is measurable if it exceeds its standard error,
-    or `MOST_LOSS` of the best figure, since with few users a real loss can hide in the noise.
+    or `MOST_LOSS` of the best figure, since with few users a real loss can hide in the noise. No
+    more trials are taken once one is far below the best.
     """
-    remaining = iter(trials)
-    best = quality(chosen := next(remaining))
-    for trial in remaining:
-        losses = best - (achieved := quality(trial))
-        if losses.mean() > min(losses.std() / len(losses) ** 0.5, MOST_LOSS * best.mean()):
+    tried: list[tuple[Trial, Floats]] = []
+    for trial in trials:
+        tried.append((trial, quality(trial)))
+        best = max((achieved for _, achieved in tried), key=lambda each: float(each.mean()))
+        if tried[-1][1].mean() < (1 - HOPELESS_LOSS) * best.mean():
             break
-        chosen, best = trial, achieved if losses.mean() < 0 else best
-    return chosen
+
+    def is_close(achieved: Floats) -> bool:
+        losses = best - achieved
+        noise = losses.std() / len(losses) ** 0.5
+        return bool(losses.mean() <= min(noise, MOST_LOSS * best.mean()))
+
+    return next(trial for trial, achieved in reversed(tried) if is_close(achieved))
 
 
 def _block_level(relative_weights: Tensor) -> Tensor:
