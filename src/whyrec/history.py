@@ -30,6 +30,9 @@ class History:
     withheld: Ints = field(default_factory=lambda: _NO_ITEMS)
     """Items that the user returned, which no list of theirs holds. Most are not among `items`."""
     read_events: Callable[[], Events] | None = None
+    activity: tuple[Ints, Ints, Floats] | None = None
+    """The items, types and times of its live events, if any, whether they count or not. Older
+    events may be among them. Where this is given, `items` ascends."""
 
     @classmethod
     def from_events(cls, events: Events, n_items: int, user_index: int | None = None) -> Self:
@@ -42,7 +45,8 @@ class History:
             returned = withheld.astype(np.int32)  # A pair's lower half is its item.
             returned = returned[returned < n_items]
         columns = counting.kinds, counting.strengths, counting.authorities, counting.times
-        return cls(counting.items, *columns, user_index, counting.types, returned, lambda: events)
+        details = returned, lambda: events, (events.items, events.types, events.times)
+        return cls(counting.items, *columns, user_index, counting.types, *details)
 
     @classmethod
     def of(

@@ -11,6 +11,8 @@ from tests.support.bundles import flat, make_artifacts, plain_model, random_neig
 from whyrec import load
 from whyrec.history import History
 from whyrec.items.catalogue import Catalogue, ItemEdit
+from whyrec.live.merge import merged_history, visitor_history
+from whyrec.live.records import Event
 from whyrec.score.blend import TermWeights
 from whyrec.score.breakdown import breakdowns
 from whyrec.score.order import steps_back, with_session_first
@@ -132,3 +134,15 @@ def test_three_bottles_just_now_outweigh_seven_bags_yesterday(tmp_path, session_
     for history in (events, seen):
         assert model.recommend(history=history).items[0].item.startswith(first)
     assert model.recommend(like=seen).items[0].item.startswith("bag")
+
+
+def test_viewing_what_was_bought_long_ago_brings_it_into_the_session(tmp_path):
+    blend, vectors = plain_model(np.eye(3))
+    model = blend.model_copy(update={"session_since": DAY}), vectors
+    past = [("A", "purchase", 0), ("B", "purchase", DAY), ("C", "dislike", DAY)]
+    catalogue = Catalogue(make_artifacts(tmp_path, "ABC", [("u", *e) for e in past], model=model))
+    views = [("A", "view", 9 * DAY), ("C", "view", 10 * DAY)]
+    live, _ = merged_history(catalogue, "u", [Event("u", *view, view[0]) for view in views])
+    visitor, _ = visitor_history(catalogue, (), (), (), past + views)
+    for history in (live, visitor):
+        assert catalogue.scorer.batch([history]).weights.tolist() == [1, 0.5, 0]

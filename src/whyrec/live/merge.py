@@ -107,7 +107,8 @@ def merged_history(
         won = winning_events(*columns)
         entries, codes, moments, weights = (column.take(won) for column in columns)
         meanings = KINDS.take(codes), weights, AUTHORITIES.take(codes)
-        return History(entries, *meanings, moments, index, codes, trained.withheld, all_events), []
+        more = trained.withheld, all_events, (items, types, times)
+        return History(entries, *meanings, moments, index, codes, *more), []
     history = History.from_events(joined := all_events(), len(catalogue), index)
     if unknown:
         lacking = counting_events(joined[joined.items >= len(catalogue)]).items - len(catalogue)

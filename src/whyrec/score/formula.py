@@ -16,7 +16,7 @@ from whyrec.arrays import Floats, Ints, ItemTable
 from whyrec.feedback import Kind
 from whyrec.history import History
 from whyrec.score.blend import LENGTH_KNOTS, Blend, BlockKind, Fade
-from whyrec.score.order import with_session_first
+from whyrec.score.order import times_with_revisits, with_session_first
 
 EPSILON = 1e-6
 TRIED, DISLIKE = Kind.TRIED.value, Kind.DISLIKE.value
@@ -62,7 +62,9 @@ def faded(ages_seconds: Floats, fade: Fade) -> Floats:
 def feedback_weights(history: History, fade: Fade | None, session_since: float | None) -> Floats:
     """Each entry's strength, faded by its age, and with a current session counting most."""
     weights, times = history.strengths, history.times
-    if fade is None and session_since is None:
+    if session_since is not None:
+        times = times_with_revisits(history, session_since)
+    elif fade is None:
         return weights
     if np.isnan(latest := np.fmax.reduce(times, initial=np.nan)):
         return weights

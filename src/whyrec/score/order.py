@@ -7,7 +7,8 @@ place. Undated entries share the earliest place, so a history with no times is a
 import numpy as np
 
 from whyrec.arrays import Floats, Ints
-from whyrec.feedback import Kind
+from whyrec.feedback import AUTHORITIES, KINDS, Authority, Kind
+from whyrec.history import History
 
 SESSION_GAP_SECONDS = 1800
 """A longer pause between two events starts a new session."""
@@ -15,6 +16,8 @@ STEP_FACTOR, LEAST_FACTOR = 0.5, 0.1
 """Within the session, each step back multiplies a weight by the first, down toward the second."""
 EARLIER_WEIGHT = 0.5
 """The length to which the weights of everything before the session are cut, taken as a vector."""
+_IS_BROWSING = np.equal(KINDS, Kind.LIKE) & np.equal(AUTHORITIES, Authority.IMPLICIT)
+"""By event type: views, clicks and additions to a cart."""
 
 
 def steps_back(owners: Ints, times: Floats) -> Ints:
@@ -28,6 +31,26 @@ def steps_back(owners: Ints, times: Floats) -> Ints:
     steps = np.empty_like(places)
     steps[order] = np.maximum.accumulate(places * is_new) - np.maximum.accumulate(places * is_first)
     return steps
+
+
+def times_with_revisits(history: History, since: float) -> Floats:
+    """Each entry's time or, if the user went back to a liked item after `since`, the time of that.
+
+    A purchase stays the entry for its item however often the item is viewed again. Those views
+    still show what the current session is about.
+    """
+    if history.activity is None or not len(history):
+        return history.times
+    items, types, times = history.activity
+    [views] = (_IS_BROWSING.take(types) & (times > since)).nonzero()
+    if not len(views):
+        return history.times
+    items = items.take(views)
+    entries = np.minimum(history.items.searchsorted(items), len(history) - 1)
+    is_liked = (history.items[entries] == items) & (history.kinds[entries] == Kind.LIKE.value)
+    latest = history.times.copy()
+    np.fmax.at(latest, entries[is_liked], times[views[is_liked]])
+    return latest
 
 
 def with_session_first(weights: Floats, times: Floats, kinds: Ints, since: float) -> Floats:
