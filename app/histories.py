@@ -43,4 +43,5 @@ async def subject_of(
 
 def revisions_of(snapshot: Snapshot, lookup: LookupResult) -> str:
     """Text that changes whenever a cached answer for this user may have stopped being right."""
-    return f"{lookup.revision} {lookup.trimmed} {snapshot.changed} {snapshot.version}"
+    own = f"{lookup.revision} {lookup.trimmed} {snapshot.changed} {snapshot.version}"
+    return f"{own} {len(snapshot.arrivals)} {snapshot.trends.revision}"

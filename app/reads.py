@@ -64,6 +64,7 @@ class Reads:
             endpoints.RECOMMEND_FOR_HISTORY: self._recommend_for_visit,
             endpoints.EXPLAIN: self._explain,
             endpoints.EXPLAIN_FOR_HISTORY: self._explain_for_visit,
+            endpoints.TRENDING: self._trending,
         }
         return special.get(read) or partial(self._answer_in_thread, read)
 
@@ -92,6 +93,13 @@ class Reads:
     async def _explain_for_visit(self, visit: VisitExplanation) -> bytes:
         return await self._explanation(await self._subject(visit, visit.user), visit, visit.item)
 
+    async def _trending(self, query: ListQuery) -> answers.Json:
+        trends = self._replica.snapshot.trends
+        if self._replica.lacks_own_events or not trends.is_followed:
+            trends.is_followed = True
+            await self._replica.follow_trends_briefly()
+        return await self._answer_in_thread(endpoints.TRENDING, query)
+
     async def _subject(self, request: Strict, user: str | None, is_admin: bool = False) -> Subject:
         snapshot, lookup = await self._look_up(None if user is None else (user, ""))
         if is_admin and lookup:  # Those reads name users, so they must know of every deletion.
@@ -108,6 +116,8 @@ class Reads:
             metrics.DEGRADED.inc()
         elif lookup.changed > self._replica.snapshot.changed:
             await self._replica.catch_up_briefly(lookup.changed)
+        if self._replica.lacks_own_events and self._replica.snapshot.trends.is_weighed:
+            await self._replica.follow_trends_briefly()
         return self._replica.snapshot, lookup
 
     async def _cached(

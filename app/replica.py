@@ -4,10 +4,11 @@ import asyncio
 import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 
 from whyrec.app import metrics
+from whyrec.app.batching import Batcher
 from whyrec.app.heap import Heap
 from whyrec.app.logs import log
 from whyrec.app.long_histories import LongHistories
@@ -26,6 +27,8 @@ POLL_SECONDS = 0.25
 RETRY_SECONDS = 5.0
 PATIENCE_SECONDS = 0.02
 """How long reads wait for a change to be applied, before they go on with the snapshot before."""
+COUNTING_SECONDS = 0.25
+"""How long a read waits for the trends to count this worker's latest events."""
 
 
 class NotReadyError(WhyrecError):
@@ -46,6 +49,9 @@ class Replica:
         self._trimmed_for: str | None = None
         self._fetching, self._building = asyncio.Lock(), asyncio.Lock()
         self._patience: dict[int, asyncio.Future[object]] = {}
+        self._count_trends = Batcher(self._count_trends_once, 10_000)
+        self.n_writes = self._n_counted = 0
+        """How often this worker has stored feedback, and how many of those times are counted."""
 
     @property
     def state(self) -> State:
@@ -63,7 +69,7 @@ class Replica:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Follow the store and the folder in the background, for as long as the block lasts."""
-        steps = self.follow_store, self.follow_model, self.trim_store
+        steps = self.follow_store, self.follow_model, self.follow_trends, self.trim_store
         for step in steps[:2]:
             await self._attempt(step)
         tasks = [asyncio.create_task(self._repeat(step)) for step in steps]
@@ -112,6 +118,30 @@ class Replica:
             if self._snapshot and self._snapshot.changed < lookup.changed:
                 await self.catch_up_briefly(lookup.changed)
 
+    @property
+    def lacks_own_events(self) -> bool:
+        """Whether this worker has stored events which its trends have not counted yet."""
+        return self._n_counted < self.n_writes
+
+    async def follow_trends(self) -> None:
+        """Count the events that any replica has stored, if the model has a use for trends."""
+        if self._snapshot and self._snapshot.trends.is_followed and not self.store_client.outage:
+            await self._count_trends(None)
+
+    async def follow_trends_briefly(self) -> None:
+        """For reads, which go on with the counts as they are if this fails or takes long."""
+        work = asyncio.create_task(self._attempt(self.follow_trends))
+        await asyncio.wait([work], timeout=COUNTING_SECONDS)
+
+    async def _count_trends_once(self, callers: list[None]) -> list[None]:
+        n_writes = self.n_writes
+        await asyncio.to_thread(self.snapshot.trends.follow, self.store_client.log)
+        if self.snapshot.arrivals is not self.snapshot.trends.arrivals:
+            async with self._building:
+                self._snapshot = await asyncio.to_thread(self._updated, self.snapshot)
+        self._n_counted = n_writes
+        return callers
+
     async def follow_model(self) -> None:
         """Switch to the folder's current version, if that is another and can be loaded."""
         if not self._has_state:
@@ -148,7 +178,14 @@ class Replica:
                 bundle = Bundle(versions.version_folder(self._artifacts, version))
                 if bundle.version != version:
                     raise BundleError(f"Its folder holds version {bundle.version}.")
-                snapshot = tried_out(Snapshot.of(bundle, self.state, self.templates))
+                snapshot = Snapshot.of(bundle, self.state, self.templates)
+                if snapshot.trends.is_followed:
+                    with suppress(StoreError):  # `follow_trends` tries again, and reports it.
+                        snapshot.trends.follow(self.store_client.log)
+                    snapshot = (
+                        snapshot.updated(self.state) if snapshot.lacks(self.state) else snapshot
+                    )
+                snapshot = tried_out(snapshot)
             self._heap.settle()
             return snapshot
         finally:

@@ -34,6 +34,7 @@ async def record_feedback(replica: Replica, batch: Sequence[Feedback]) -> Json:
     # A replay of what a deletion erased is acknowledged, but never reaches the disk.
     if kept := [event for event in with_keys(events) if not store_client.log.is_deleted(event)]:
         await store_client.append(kept)
+        replica.n_writes += 1
     metrics.EVENTS.inc(len(batch))
     items = dict.fromkeys(event.item for event in events)
     new_items = [item for item in items if snapshot.catalogue.index(item) is None]

@@ -20,7 +20,8 @@ from whyrec.training.sample import write_sample
 
 SPEED = ["training", "distributed", "reading", "scale", "serving", "routes", "commands"]
 WORDS = ["new_items", "similar", "short_histories"]
-QUALITY = ["quality", "next_item", *WORDS, "ablations", "explanations", "promotion"]
+FORWARD = ["retail", "replay"]
+QUALITY = ["quality", "next_item", *FORWARD, *WORDS, "ablations", "explanations", "promotion"]
 EVERYTHING = [*QUALITY, *SPEED[1:]]
 
 
@@ -41,7 +42,7 @@ def _arguments(name: str, work: Path) -> list[object]:
     match name:
         case "quality" | "next_item" | "distributed" | "explanations":
             return [name, "--work", work]
-        case "new_items" | "similar" | "short_histories":
+        case "new_items" | "similar" | "short_histories" | "retail" | "replay":
             return [name, "--work", work]
         case "training":
             cases = ",".join([*(speed.case for speed in SPEEDS), "amazon-book"])

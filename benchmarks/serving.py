@@ -115,7 +115,9 @@ def measure_exact_shares(report: Report, server: Any, bundle: Bundle) -> None:
         ]
         shares.append(np.mean(hits))
     report.require("the share of the exact top 10", min(shares) >= EXACT_SHARE)
-    report.notes.append(f"Of the exact top 10: precomputed {shares[0]:.2%}, computed {shares[1]:.2%}.")
+    report.notes.append(
+        f"Of the exact top 10: precomputed {shares[0]:.2%}, computed {shares[1]:.2%}."
+    )
 
 
 def measure_half_rate(

@@ -139,7 +139,12 @@ def _stage(job: Job, artifacts: Path, fit: _Fit, staging: ExitStack) -> tuple[Pa
         ).model_dump(),
     )
     parts = {**served.served_parts(), "calibration": calibration}
-    parts |= fit_placements(fit.split, evaluated.scorer)
+    parts |= fit_placements(
+        fit.split,
+        evaluated.scorer,
+        uses_time=settings.blend.time,
+        has_items_file=any(file.table == "items" for file in files),
+    )
     folder = staging.enter_context(versions.staged(artifacts, manifest.version))
     assessment.write(folder, manifest)
     write_bundle(folder, manifest, served.task.inventory, served.task.rows, parts, fit.split.log)

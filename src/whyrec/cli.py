@@ -11,7 +11,8 @@ from whyrec.errors import WhyrecError, needing_train_extra
 
 COMMANDS = (
     *("demo", "check", "train", "evaluate", "tune", "serve"),
-    *("recommend", "again", "together", "explain", "export", "versions", "store"),
+    *("recommend", "again", "together", "trending"),
+    *("explain", "export", "versions", "store"),
 )
 """Each is a module of `whyrec.commands`. The help lists them in this order."""
 

@@ -26,6 +26,7 @@ CALLS = {
     "similar": lambda r: r.similar("café", diversity=0.5),
     "again": lambda r: r.again("1", k=3, explain=True),
     "together": lambda r: r.together([1, "c/d", "gone"], explain=True),
+    "trending": lambda r: r.trending(3, explain=True),
     "search_items": lambda r: r.search("film 1", k=3),
     "user_history": lambda r: r.history(9007199254740993, k=2),
     "model": lambda r: r.summary(),

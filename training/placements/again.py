@@ -1,18 +1,15 @@
 """Fits the buy-again score of `whyrec.score.again`, by replaying the end of the log."""
 
-from collections.abc import Sequence
-
 import numpy as np
-from scipy import optimize
 
 from whyrec.arrays import Floats, offsets_of
 from whyrec.feedback import Events, counting_events
 from whyrec.score.again import DEFAULT_WEIGHTS, AgainModel, Habits, habits_of
 from whyrec.training.dataset import Interactions, among, pair_codes
+from whyrec.training.placements.ranking_fit import fit_ranking
 from whyrec.training.placements.replay import LEAST_EXAMPLES, Replay
 
 MOST_USERS = 2000
-PENALTY = 0.05
 HALF_LIFE_WINDOWS = 3
 PRIOR = np.array([*DEFAULT_WEIGHTS, 0, 0, 0, 0])
 """The habit's weights; then those of the item's rate of repeats, its demand, and the model."""
@@ -42,7 +39,7 @@ def fit_again(replay: Replay) -> AgainModel | None:
         features.append(np.column_stack([habits.features[own], item_features[items], usual]))
         is_target = among(pair_codes(habits.users[own], items), repeats)
         targets.append(is_target / is_target.sum())
-    weights = _fit_ranking(features, targets)
+    weights = fit_ranking(features, targets, PRIOR) if len(users) >= LEAST_EXAMPLES else PRIOR
 
     habits, n_own = habits_of(replay.likes, replay.latest, half_life), len(DEFAULT_WEIGHTS)
     item_scores = _item_features(replay, replay.likes, habits, replay.latest) @ weights[n_own:-1]
@@ -63,32 +60,3 @@ def _item_features(replay: Replay, likes: Events, habits: Habits, now: float) ->
     usual = (repeats.sum() + 1) / (chances.sum() + 1)
     rates = (repeats + 10 * usual) / (chances + 10)
     return np.column_stack([np.log(rates), replay.demand(likes.items, likes.times, now)])
-
-
-def _fit_ranking(features: Sequence[Floats], targets: Sequence[Floats]) -> Floats:
-    """Weights under which each example's targets rank first, by a softmax over its candidates.
-
-    An example has `features: [n_candidates, n_features]` and `targets: [n_candidates]`, each
-    candidate's importance. The weights stay near `PRIOR`, and are `PRIOR` if examples are few.
-    """
-    if len(features) < LEAST_EXAMPLES:
-        return PRIOR
-    rows, wanted = np.concatenate(features).astype(np.float64), np.concatenate(targets)
-    lengths = np.array([len(each) for each in targets])
-    starts = np.cumsum(lengths) - lengths
-    totals = np.add.reduceat(wanted, starts).repeat(lengths)
-    scales = rows.std(axis=0) + 1e-6
-
-    def loss(scaled: Floats) -> tuple[float, Floats]:
-        weights = scaled / scales
-        logits = rows @ weights
-        logits -= np.maximum.reduceat(logits, starts).repeat(lengths)
-        logits -= np.log(np.add.reduceat(np.exp(logits), starts)).repeat(lengths)
-        slope = (np.exp(logits) * totals - wanted) @ rows + 2 * PENALTY * (weights - PRIOR)
-        return PENALTY * np.square(weights - PRIOR).sum() - wanted @ logits, slope / scales
-
-    found = optimize.minimize(
-        loss, PRIOR * scales, jac=True, method="L-BFGS-B", options={"maxiter": 80}
-    )
-    weights: Floats = found.x / scales
-    return weights

@@ -21,13 +21,18 @@ class Replay:
     """
 
     def __init__(self, log: Events, trained: Interactions, scorer: Scorer) -> None:
-        self.log, self.scorer, self._trained = log, scorer, trained
+        self.log, self.scorer, self.trained = log, scorer, trained
         self.likes = standing_likes(log)
         times = self.likes.times[~np.isnan(self.likes.times)]
         self.latest = float(times.max()) if len(times) else 0.0
         self.cut = float(np.quantile(times, 1 - LATER_SHARE, method="lower")) if len(times) else 0.0
         self.window_seconds = self.latest - self.cut or DAY_SECONDS
         """How long the later part lasts. Half-lives are multiples of it."""
+
+    @cached_property
+    def trained_until(self) -> float:
+        """The time of the last event that the scorer has learned from."""
+        return float(np.fmax.reduce(self.trained.times, initial=-np.inf))
 
     @cached_property
     def n_pairs(self) -> int:
@@ -41,7 +46,7 @@ class Replay:
     @cached_property
     def later(self) -> Events:
         trained_until = np.full(int(self.log.users.max()) + 1, -np.inf)
-        np.fmax.at(trained_until, self._trained.users, self._trained.times)
+        np.fmax.at(trained_until, self.trained.users, self.trained.times)
         likes = self.likes
         return likes[(likes.times >= self.cut) & (likes.times > trained_until[likes.users])]
 

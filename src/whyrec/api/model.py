@@ -14,7 +14,7 @@ from whyrec.explain import load_templates
 from whyrec.lists.export import check_destination, write_rows
 from whyrec.live.reader import LiveReader
 from whyrec.queries import answers
-from whyrec.queries.endpoints import Read
+from whyrec.queries.endpoints import TRENDING, Read
 from whyrec.queries.fields import Strict
 from whyrec.queries.requests import Ids, ListQuery
 from whyrec.queries.rows import Recipients, Rows, Tally
@@ -76,9 +76,9 @@ class Model(Reader):
     ) -> Tally:
         """Write every known user's top `k` items to a .csv, .jsonl or .parquet file or URL.
 
-        `placement` is `recommend`, `again` or `together`; the last has a list for each item, which
-        is in the column `given`. The other columns are those of `recommend_many`, and `title` with
-        `titles=True`. Returns how many rows and lists were written.
+        `placement` is `recommend`, `again`, `trending` or `together`; the last has a list for each
+        item, which is in the column `given`. The other columns are those of `recommend_many`, and
+        `title` with `titles=True`. Returns how many rows and lists were written.
 
         `users` limits the export to some users: a list of ids, or a file or frame with a `user`
         column and optionally a `filter` column. `sent` is a file or frame of `user` and `item`,
@@ -86,9 +86,8 @@ class Model(Reader):
         """
         query = ListQuery.of(with_lists({"k": k, **options}))
         check_destination(Path(out))
-        rows = Rows(
-            self._current(), self._live, placement, query, _recipients(users, sent), titles=titles
-        )
+        snapshot, recipients = self._current(placement == "trending"), _recipients(users, sent)
+        rows = Rows(snapshot, self._live, placement, query, recipients, titles=titles)
         with remote.delivered(out) as file:
             rows.tally.n_altered = write_rows(file, rows.columns, rows.batches())
         return rows.tally
@@ -111,13 +110,16 @@ class Model(Reader):
         counts = self._snapshot.bundle.manifest.counts
         return f"<Model {self.version}: {counts['users']:,} users, {counts['items']:,} items>"
 
-    def _current(self) -> Snapshot:
-        if (mirror := self._live.refresh()).stamp != self._snapshot.changed:
-            self._snapshot = self._snapshot.updated(mirror)
+    def _current(self, needs_trends: bool = False) -> Snapshot:
+        state, trends = self._live.refresh(), self._snapshot.trends
+        if needs_trends or trends.is_followed:
+            self._live.follow(trends)
+        if self._snapshot.lacks(state):
+            self._snapshot = self._snapshot.updated(state)
         return self._snapshot
 
     def _answer(self, read: Read[Any], request: Strict, ids: dict[str, str]) -> answers.Json:
-        snapshot = self._current()
+        snapshot = self._current(read is TRENDING)
         if (user := ids.pop("user", getattr(request, "user", None))) is None:
             subject = answers.anonymous(snapshot, request)
         else:

@@ -122,6 +122,12 @@ class Reader(ABC):
         """The `k` items most likely to share a basket or a session with one item, or a cart."""
         return self._read(endpoints.TOGETHER, {"item": as_list(items), "k": k, **options})
 
+    def trending(
+        self, k: int = 10, **options: Unpack[RecommendArguments]
+    ) -> results.Recommendations:
+        """The `k` items that most people have taken to lately. It is the same for everybody."""
+        return self._read(endpoints.TRENDING, {"k": k, **options})
+
     def rank(
         self, user: Id, items: Iterable[Id], **options: Unpack[RuleArguments]
     ) -> results.Ranking:

@@ -19,7 +19,8 @@ def export(
     titles: Annotated[bool, typer.Option("--titles", help="Add each item's title.")] = False,
     reasons: Annotated[bool, typer.Option("--reasons", help="Add a sentence on why.")] = False,
     placement: Annotated[
-        str, typer.Option(metavar="NAME", help="Which list: recommend, again or together.")
+        str,
+        typer.Option(metavar="NAME", help="Which list: recommend, again, together or trending."),
     ] = "recommend",
     users: Annotated[
         str | None,

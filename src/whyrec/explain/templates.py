@@ -58,6 +58,7 @@ class Sentences(_Section):
     again_once: Annotated[str, _fills("verb")] = "You {verb} this before."
     again_often: Annotated[str, _fills("verb", "count")] = "You {verb} this {count} times."
     next: OfOpening = "{opening}, and people often choose something like this next."
+    trending: Plain = "Trending now."
     together: OfItem = "Often chosen together with {item}."
     words: Annotated[str, _fills("opening", "words")] = (
         '{opening}, which also has "{words}" in its name.'

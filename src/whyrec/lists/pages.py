@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from whyrec.lists.eligibility import excluded, left_out
 from whyrec.lists.options import ListOptions
 from whyrec.lists.recommender import Recommender
 from whyrec.lists.rules import Rules
+from whyrec.lists.trending import Trending, with_shares
 from whyrec.scenario import DEFAULT, Cap, Scenario
 from whyrec.score.ranking import Ranked
 from whyrec.score.scoring import Query
@@ -26,12 +27,14 @@ RULES_KEPT = 64
 class Lists:
     """The lists of one snapshot of the catalogue. It is safe to share between threads.
 
-    A list that no rule applies to comes straight from the recommender.
+    A list that no rule or trend applies to comes straight from the recommender.
     """
 
-    def __init__(self, recommender: Recommender, scenarios: Mapping[str, Scenario]) -> None:
+    def __init__(
+        self, recommender: Recommender, scenarios: Mapping[str, Scenario], trending: Trending
+    ) -> None:
         self._recommender, self._catalogue = recommender, recommender.catalogue
-        self._scenarios = scenarios
+        self._scenarios, self._trending = scenarios, trending
         self._known_rules: dict[object, Rules] = {}
 
     def scenario(self, name: str | None) -> Scenario:
@@ -66,14 +69,16 @@ class Lists:
 
     def precomputed(self, user_index: int, options: ListOptions) -> Page | None:
         """The list of a trained user with no new feedback, or None if it takes real work."""
-        if self.has_rules(options):
+        if self.has_rules(options) or self._trending.is_weighed:
             return None
         ranked = self._recommender.precomputed(user_index, options)
         return None if ranked is None else Page(*ranked)
 
     def top_picks(self, requests: Sequence[tuple[History, ListOptions]]) -> list[Page]:
         """A page of each history's list. Their searches are shared, which is faster."""
-        are_ruled = [self.has_rules(options) for _, options in requests]
+        are_ruled = [
+            self._trending.is_weighed or self.has_rules(options) for _, options in requests
+        ]
         plain = [
             (history, _head(options, self._head_length(history)) if is_ruled else options)
             for (history, options), is_ruled in zip(requests, are_ruled, strict=True)
@@ -100,6 +105,8 @@ class Lists:
                 first,
             ),
         )
+        if self._trending.is_weighed:
+            source = with_shares(source, self._trending.shares(history))
         return Arrangement(self._catalogue, source, options, self.rules(options))
 
     def similar(self, item: int, options: ListOptions) -> Page:
@@ -146,7 +153,7 @@ class Lists:
             yield head, len(head.items) < DEEP
 
     def _scoring(self, make_query: Callable[[], Query]) -> Callable[[Ints | None], Floats]:
-        scorer = self._catalogue.scorer
+        scorer, make_query = self._catalogue.scorer, cache(make_query)
 
         def score(items: Ints | None) -> Floats:
             query = make_query()

@@ -11,6 +11,7 @@ from whyrec.live.log import LiveLog
 from whyrec.live.merge import merged_history
 from whyrec.live.state import State
 from whyrec.live.store_settings import StoreSettings
+from whyrec.live.trends import LiveTrends
 
 
 class LiveReader(ExitStack):
@@ -38,6 +39,10 @@ class LiveReader(ExitStack):
         log.open()
         self._is_open = True
         return log.state
+
+    def follow(self, trends: LiveTrends) -> None:
+        """Count in `trends` the events that it lacks. Call `refresh` first."""
+        trends.follow(self._log)
 
     def history(self, catalogue: Catalogue, user: str) -> tuple[History, list[str]]:
         """A user's present history, and the ids in their events that the catalogue lacks."""

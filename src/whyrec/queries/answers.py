@@ -21,6 +21,7 @@ from whyrec.live.merge import visitor_history
 from whyrec.queries import requests
 from whyrec.queries.fields import unix_seconds
 from whyrec.queries.snapshot import Snapshot
+from whyrec.queries.trend_reasons import word_trends
 from whyrec.queries.why_not import add_standing
 
 Json = dict[str, Any]
@@ -74,6 +75,7 @@ def recommend(subject: Subject, query: requests.ListQuery, page: Page | None = N
         answer["reason"] = why_empty(snapshot, history, options)
     if query.explain:
         snapshot.explainer.add_reasons(subject.user, history, items, options.without)
+        word_trends(snapshot, history, items)
         word_promotions(snapshot, items)
     return answer
 

@@ -100,6 +100,15 @@ TOGETHER = Read(
     placements.together,
     "What goes in the same basket or session as these items.",
 )
+TRENDING = Read(
+    "trending",
+    "GET",
+    "/trending",
+    requests.ListQuery,
+    results.Recommendations,
+    placements.trending,
+    "What most people have taken to lately, live feedback included.",
+)
 SEARCH = Read(
     "search_items",
     "GET",

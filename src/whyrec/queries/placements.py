@@ -1,7 +1,11 @@
-"""The answers of `/again` and `/together`, in the shape of `/recommend`."""
+"""The answers of `/again`, `/together` and `/trending`, in the shape of `/recommend`."""
+
+import numpy as np
 
 from whyrec.explain.placements import again_reason, together_reason
 from whyrec.history import History
+from whyrec.lists.eligibility import left_out
+from whyrec.lists.trending import NO_TREND
 from whyrec.queries import requests
 from whyrec.queries.answers import Json, Subject, list_answer, word_promotions
 
@@ -51,5 +55,25 @@ def together(subject: Subject, query: requests.TogetherQuery) -> Json:
             else:
                 name = catalogue.title(companion) or catalogue.item_id(companion)
                 entry["reason"] = together_reason(snapshot.templates, name)
+        word_promotions(snapshot, answer["items"])
+    return answer
+
+
+def trending(subject: Subject, query: requests.ListQuery) -> Json:
+    """What most people took to lately, then what is popular, less what the subject has met."""
+    snapshot, sentences = subject.snapshot, subject.snapshot.templates.sentences
+    strengths = snapshot.trending.strengths()
+    scores = snapshot.trending.scores(strengths)
+    scores[left_out(snapshot.catalogue, subject.history, query.options)] = -np.inf
+    ranked = snapshot.lists.of_scores(scores, query.options)
+    answer = list_answer(subject, ranked)
+    answer["source"] = "popular"
+    if not len(ranked.items):
+        answer["reason"] = "No item is left for this page."
+    if query.explain:
+        snapshot.explainer.add_reasons(None, History.of(), answer["items"])
+        for entry, strength in zip(answer["items"], strengths[ranked.items], strict=True):
+            if strength > NO_TREND:
+                entry["reason"] = sentences.trending.format()
         word_promotions(snapshot, answer["items"])
     return answer

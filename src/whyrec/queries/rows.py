@@ -1,8 +1,8 @@
 """Many lists as the rows of one table, for `export` and `recommend_many`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
@@ -73,7 +73,12 @@ class Rows:
         *,
         titles: bool = False,
     ) -> None:
-        sources = {"recommend": self._top_picks, "again": self._again, "together": self._together}
+        sources: dict[str, Callable[[], Iterator[_List]]] = {
+            "recommend": self._top_picks,
+            "again": partial(self._each_user, placements.again),
+            "together": self._together,
+            "trending": partial(self._each_user, placements.trending),
+        }
         if placement not in sources:
             raise SettingsError(f"The placement must be one of {', '.join(sources)}.")
         if placement == "together" and recipients != Recipients():
@@ -107,7 +112,6 @@ class Rows:
     def _top_picks(self) -> Iterator[_List]:
         """Precomputed lists where they hold. The others are computed a batch at a time."""
         snapshot, everyone = self._snapshot, self._everyone()
-        promoted = snapshot.templates.sentences.promoted.format()
         while some := list(islice(everyone, LISTS_PER_BATCH)):
             ready = [
                 snapshot.lists.precomputed(known, query.options) if isinstance(known, int) else None
@@ -117,18 +121,19 @@ class Rows:
             wanted = [(self._history(one.history), one.query.options) for one in rest]
             computed = iter(snapshot.lists.top_picks(wanted))
             for (user, known, query), page in zip(some, ready, strict=True):
-                items, scores, pinned = page or next(computed)
-                reasons = []
+                found = page or next(computed)
                 if query.explain:
-                    best = snapshot.explainer.best_reasons(user, self._history(known), items)
-                    pairs = zip(items.tolist(), best, strict=True)
-                    reasons = [promoted if i in pinned else reason["text"] for i, reason in pairs]
-                yield _List(user, items.tolist(), scores.tolist(), reasons)
+                    subject = answers.Subject(snapshot, user, self._history(known), [])
+                    yield self._of_answer(user, answers.recommend(subject, query, found))
+                else:
+                    yield _List(user, found.items.tolist(), found.scores.tolist(), [])
 
-    def _again(self) -> Iterator[_List]:
+    def _each_user(
+        self, answer: Callable[[answers.Subject, ListQuery], answers.Json]
+    ) -> Iterator[_List]:
         for user, known, query in self._everyone():
             subject = answers.Subject(self._snapshot, user, self._history(known), [])
-            yield self._of_answer(user, placements.again(subject, query))
+            yield self._of_answer(user, answer(subject, query))
 
     def _together(self) -> Iterator[_List]:
         catalogue, subject = self._snapshot.catalogue, answers.anonymous(self._snapshot, None)

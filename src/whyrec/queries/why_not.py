@@ -7,6 +7,7 @@ from whyrec.lists.arranging import Arrangement
 from whyrec.lists.eligibility import excluded, on_offer
 from whyrec.lists.options import ListOptions
 from whyrec.queries.snapshot import Snapshot
+from whyrec.queries.trend_reasons import word_trends
 from whyrec.scenario import Cap
 from whyrec.score.formula import DISLIKE
 from whyrec.score.ranking import seen_items
@@ -18,16 +19,19 @@ FAR_DOWN = 100
 def add_standing(
     answer: dict[str, Any], snapshot: Snapshot, history: History, options: ListOptions, item: int
 ) -> None:
-    """Give an explanation its `rank`, `excluded`, `cutoff` and `why_not`, and any boost.
+    """Give an explanation its `rank`, `excluded`, `cutoff` and `why_not`, and any trend or boost.
 
     They describe the list that `options` asks for.
     """
     lists, sentences = snapshot.lists, snapshot.templates.sentences
     arrangement, rules = lists.arranged(history, options), lists.rules(options)
-    if boost := float(rules.boosts[item]):
-        answer["shares"]["rules"] = boost
-        answer["score"] += boost
-        answer["rest"] += boost
+    added = {"trending": snapshot.trending.shares(history)[item], "rules": rules.boosts[item]}
+    for name, share in added.items():
+        if share:
+            answer["shares"][name] = float(share)
+            answer["score"] += float(share)
+            answer["rest"] += float(share)
+    word_trends(snapshot, history, [answer])
     page = arrangement.page()
     answer["cutoff"] = float(page.scores[-1]) if len(page.items) == options.k else None
     rank, cause = None, _cause(snapshot, history, options, arrangement, item)
