@@ -20,9 +20,9 @@ import numpy as np
 import polars as pl
 import typer
 
-from benchmarks.processes import Server
 from benchmarks.retail import ndcg
 from benchmarks.runs import DATA, Run, figures_text, print_table
+from tests.support.server import Server
 from whyrec.training.evaluation.metrics import margin
 
 DATE, FLOOR, HOUR = datetime(2016, 8, 1), 0.49, 3600
