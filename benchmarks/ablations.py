@@ -22,6 +22,7 @@ import typer
 
 from benchmarks.runs import DATA, figures_text, print_table
 from whyrec.arrays import Floats
+from whyrec.training.closed_form.content import content_of
 from whyrec.training.closed_form.fact_regression import FactRidge
 from whyrec.training.data.load import load_dataset
 from whyrec.training.data.options import ReadOptions
@@ -52,6 +53,7 @@ MECHANISMS = [
     "sigformer.path_encoding=false",
 ]
 ON_FACTS = ("kgat.transr", "kgat.attention")
+NOT_FITTED_AGAIN = ["spectrum.enabled=false", "blend.neighbours=0", "sequence.enabled=false"]
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,9 @@ class Row:
 DEFAULT = Row("default")
 NO_MODELS = Row("`--models none`", tuple(MODELS))
 ONE_MODEL = [Row(f"`--models {name}`", tuple(set(MODELS) - {name})) for name in MODELS]
-OTHER_PARTS = [Row(f"without {name}", (name,)) for name in ("spectrum", "paths", "neighbours")]
+OTHER_PARTS = [
+    Row(f"without {name}", (name,)) for name in ("spectrum", "paths", "neighbours", "text")
+]
 
 
 class Bench:
@@ -119,10 +123,9 @@ class Bench:
     def _retrained(self, fitted: Fitted, assignment: str) -> Fitted | None:
         """The fit with one model trained again, or None if the setting has no effect here."""
         task, name = fitted.task, assignment.split(".")[0]
-        only_this = [f"models={name}", "spectrum.enabled=false", "blend.neighbours=0"]
         # The paths in the score follow `kgat.attention` too, and no other setting of a model.
-        only_this.append(f"blend.paths={assignment.startswith('kgat.attention=')}")
-        settings = resolve_settings(assignments=[assignment, *only_this])
+        only_this = [f"models={name}", f"blend.paths={assignment.startswith('kgat.attention=')}"]
+        settings = resolve_settings(assignments=[assignment, *only_this, *NOT_FITTED_AGAIN])
         chosen = getattr(fitted.settings, name)
         shared = chosen.model_dump(include={"dimension", "temperature", "beta"})
         model = filled(getattr(settings, name), shared, task)
@@ -133,9 +136,10 @@ class Bench:
         ):
             return None
         settings = settings.model_copy(update={name: model})
-        ridge = FactRidge(task.inventory.graph, task.is_cold)
+        ridge = FactRidge(content_of(task.inventory, task.rows, settings.blend.text), task.is_cold)
         again = fit_parts(FitContext(task, settings, self._trainer, ridge, Learned(), None))
-        return replace(fitted, learned=fitted.learned | replace(again, popularity={}))
+        changed = again.only([name, "paths"])
+        return replace(fitted, learned=fitted.learned | Learned(changed.blocks, changed.terms))
 
 
 def change_text(ours: Floats, base: Floats) -> str:
