@@ -9,12 +9,12 @@ import typer
 
 from whyrec.errors import WhyrecError, needing_train_extra
 
+LISTS = ("recommend", "again", "together", "trending")
 COMMANDS = (
     *("demo", "check", "train", "evaluate", "tune", "serve"),
-    *("recommend", "again", "together", "trending"),
-    *("explain", "export", "versions", "store"),
+    *(*LISTS, "explain", "export", "versions", "store"),
 )
-"""Each is a module of `whyrec.commands`. The help lists them in this order."""
+"""In the order of the help. Each is a module of `whyrec.commands`, but `LISTS` share one."""
 
 
 def build_cli(commands: Sequence[str] = COMMANDS) -> typer.Typer:
@@ -26,7 +26,7 @@ def build_cli(commands: Sequence[str] = COMMANDS) -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for name in commands:
+    for name in dict.fromkeys("lists" if each in LISTS else each for each in commands):
         cli.add_typer(importlib.import_module(f"whyrec.commands.{name}").app)
     return cli
 

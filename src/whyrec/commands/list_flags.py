@@ -1,6 +1,7 @@
 """What the commands that show or export lists have in common: their flags, and the table."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -49,13 +50,44 @@ def with_list_flags(command: Callable[..., None]) -> Callable[..., None]:
     return with_flags_for(run, "options", _FLAGS)
 
 
-def show_list(answer: "Recommendations", options: dict[str, Any], as_json: bool) -> None:
+def list_command(ask: Callable[..., "Recommendations"]) -> Callable[..., None]:
+    """Turn `ask(model, options, ...)` into a command that loads a model and prints the list.
+
+    The command takes the further parameters of `ask`, and then the flags of every list.
+    """
+
+    def run(
+        *,
+        options: dict[str, Any],
+        artifacts: Artifacts = "artifacts",
+        k: Count = 10,
+        explain: Explain = False,
+        templates: TemplatesFile = None,
+        as_json: AsJson = False,
+        **arguments: Any,
+    ) -> None:
+        from whyrec.api.model import load
+
+        with load(artifacts, templates=templates) as model:
+            answer = ask(model, {"k": k, "explain": explain, **options}, **arguments)
+        _show_list(answer, options, as_json)
+
+    own, shared = ([*inspect.signature(each).parameters.values()] for each in (ask, run))
+    run.__name__, run.__doc__ = ask.__name__, ask.__doc__
+    run.__dict__["__signature__"] = inspect.Signature([*own[2:], *shared[:-1]])
+    return with_list_flags(run)
+
+
+def _show_list(answer: "Recommendations", options: dict[str, Any], as_json: bool) -> None:
     """Print a list as a table, or as JSON. An empty list prints why it is empty."""
     from whyrec.terminal import table
 
     if as_json:
         typer.echo(answer.model_dump_json(indent=2, exclude_unset=True).encode())
         return
+    if answer.user is not None and answer.source == "popular":
+        note = f"User {answer.user!r} has liked or tried nothing: this is the popular list."
+        typer.echo(note, err=True)
     rows = [
         [str(rank), f"{entry.score:.3f}", entry.item, entry.title or "", entry.reason or ""]
         for rank, entry in enumerate(answer.items, options.get("offset", 0) + 1)
