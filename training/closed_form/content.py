@@ -64,11 +64,13 @@ def relevance(facts: sparse.csr_array, relation_of: Ints, rows: Interactions) ->
     Its *lift* is how often two items that one user likes share a value, over how often two that
     different users like do. A random column has a lift of 1. `facts` is `[n_items, n_nodes]`.
     """
-    likes = rows[rows.is_like]
-    n_products = max(np.diff(facts.indptr)[likes.items].sum(), 1)
-    lengths = np.bincount(likes.users, minlength=1)
-    is_kept = np.random.default_rng(0).random(len(lengths)) < MOST_PRODUCTS / n_products
-    likes = likes[(is_kept & (lengths > 1))[likes.users]]
+    if not facts.nnz:
+        return np.zeros(1)
+    # A sample of the users is enough, and bounds the time and memory on a large log.
+    n_products = np.bincount(rows.items, minlength=facts.shape[0]) @ (np.diff(facts.indptr) + 1)
+    lengths = np.bincount(rows.users[rows.is_like], minlength=1)
+    is_kept = np.random.default_rng(0).random(len(lengths)) * n_products < MOST_PRODUCTS
+    likes = rows[(is_kept & (lengths > 1)).take(rows.users, mode="clip") & rows.is_like]
     liked = sparse.csr_array(
         (np.ones(len(likes)), (likes.users, likes.items)), (len(lengths), facts.shape[0])
     )

@@ -20,7 +20,7 @@ def fit(context: FitContext) -> Learned:
 
     In `reach` every user has the same say, however much they liked, so it leans toward what light
     users like. `recent` fades each like by its age. `new` marks the items with no feedback,
-    whose counts are those that their facts predict.
+    whose counts are those that their words and facts predict.
     """
     task, previous = context.task, context.previous
     half_life_seconds = previous.notes["popularity"] if previous else _choose_half_life(context)

@@ -16,6 +16,8 @@ from whyrec.training.recipes import resolve_settings
 from whyrec.training.tensors.task import Task
 
 N_USERS, N_ITEMS, N_TASTES, N_HITS = 300, 400, 8, 48
+SPECTRUM = ["spectrum.rank=16", "spectrum.item_exponent=0.5", "spectrum.key_exponent=-1"]
+"""These keep popularity out of the block, so that it is all in its own weights."""
 
 
 def fitted_with_and_without(n_likes, monkeypatch):
@@ -30,10 +32,10 @@ def fitted_with_and_without(n_likes, monkeypatch):
     is_held = np.tile(np.arange(n_likes + 4) < 4, N_USERS)
     holdout = Holdout(rows[~is_held], rows[is_held])
     task = Task(inventory(N_USERS, N_ITEMS), holdout.history, holdout, False, CPU)
-    settings = resolve_settings(None, None, ["models=none", "spectrum.rank=16"])
+    settings = resolve_settings(None, None, ["models=none", "blend.neighbours=0", *SPECTRUM])
     fitted = fit_task(task, settings, Trainer(ProcessGroup(CPU), 0))
     monkeypatch.setattr(blending, "following_short_histories", lambda _, weights, __: weights)
-    return fitted, with_parts(fitted, ["spectrum", "neighbours"])
+    return fitted, with_parts(fitted, ["spectrum"])
 
 
 def test_three_likes_count_for_more_where_every_history_is_long(monkeypatch):
