@@ -81,6 +81,11 @@ class Access:
         return not (is_proxied or is_other_site) and bool(self._loopback.fullmatch(host))
 
 
+def is_admin(scope: Scope) -> bool:
+    """Whether an admitted request may use the admin routes."""
+    return scope[ADMIN_REFUSAL] is None
+
+
 async def require_admin(request: Request) -> None:
     """The dependency of admin routes: raises an HTTPException for any other caller."""
     if status := request.scope[ADMIN_REFUSAL]:

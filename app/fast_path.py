@@ -16,6 +16,7 @@ from pydantic import TypeAdapter
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from whyrec.app import problems
+from whyrec.app.access import is_admin
 from whyrec.app.table import PathId, Route
 
 MAX_BODY_BYTES = 2**14
@@ -59,7 +60,10 @@ class FastPath:
             return await self._app(scope, receive, send)
         scope["route"] = route
         try:
-            answer = await route.handler(request, **ids)
+            if route.has_private:
+                answer = await route.handler(request, **ids, is_admin=is_admin(scope))
+            else:
+                answer = await route.handler(request, **ids)
         except problems.EXPECTED as error:
             return await problems.problem(error)(scope, receive, send)
         body = answer if isinstance(answer, bytes) else orjson.dumps(answer)

@@ -14,7 +14,7 @@ from whyrec.app.access import Access
 from whyrec.app.logs import AccessLog, log
 
 GIVEN_ID = re.compile(rb"[\w.:=-]{1,64}")
-METHODS = {"GET", "POST", "PUT", "DELETE"}
+METHODS = {"GET", "POST", "PUT", "PATCH", "DELETE"}
 
 
 class RequestMiddleware:

@@ -74,8 +74,9 @@ class Reads:
         self._slow_threads.shutdown(cancel_futures=True)
 
     async def _answer_in_thread(
-        self, read: endpoints.Read[Any], request: Strict, user: str | None = None, **ids: str
+        self, read: endpoints.Read[Any], request: Strict, user: str | None = None, **ids: Any
     ) -> answers.Json:
+        user = user or getattr(request, "user", None)
         subject = await self._subject(request, user, read.is_admin)
         run = self._in_slow_thread if read.is_admin else self._in_thread
         return await run(partial(read.answer, subject, request, **ids))

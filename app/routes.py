@@ -11,7 +11,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from whyrec.app import metrics
-from whyrec.app.access import require_admin
+from whyrec.app.access import is_admin, require_admin
 from whyrec.app.replica import Replica
 from whyrec.app.table import PathId, Route
 from whyrec.errors import RequestError
@@ -88,7 +88,9 @@ def operations_routes(replica: Replica) -> APIRouter:
 def _endpoint(route: Route) -> Callable[..., Any]:
     """A function whose signature tells FastAPI how to parse, validate and document the route."""
 
-    async def endpoint(request: Any, **ids: str) -> Response:
+    async def endpoint(request: Any, call: Request, **ids: Any) -> Response:
+        if route.has_private:
+            ids["is_admin"] = is_admin(call.scope)
         return _json(await route.handler(request, **ids))
 
     annotations: dict[str, Any] = {
@@ -96,6 +98,7 @@ def _endpoint(route: Route) -> Callable[..., Any]:
         for name in route.id_names
     }
     annotations["request"] = Annotated[route.request, Body() if route.has_body else Query()]
+    annotations["call"] = Request
     endpoint.__signature__ = Signature(  # type: ignore[attr-defined]
         [
             Parameter(name, Parameter.KEYWORD_ONLY, annotation=annotation)

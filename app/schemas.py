@@ -5,20 +5,32 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from whyrec.items.catalogue import ItemEdit
+from whyrec.errors import RequestError
+from whyrec.items.edits import ItemEdit, RelationEdit
+from whyrec.items.spelling import caseless
+from whyrec.live.mutes import MUTE_TYPES
 from whyrec.live.records import Event, key_of_id
 from whyrec.queries.fields import MAX_BATCH, Id, Name, Strict, Text, example, spelled
 
 MAX_FACTS = 500
 MAX_DESCRIPTION = 10_000
-DETAILS = ("session", "value", "quantity", "recommendation")
+DETAILS = ("session", "value", "quantity", "recommendation", "relation", "tail")
+
+
+def _spelled_number(value: Any) -> Any:
+    if type(value) is bool:
+        return "yes" if value else "no"
+    return str(value) if type(value) in (int, float) else value
+
+
+Tail = Annotated[Name, BeforeValidator(_spelled_number, json_schema_input_type=Name | float | bool)]
 
 
 class Feedback(Strict):
     model_config = example(user="ada", item="1", type="like")
 
     user: Id
-    item: Id
+    item: Id | None = Field(None, description="Every type needs it but `mute` and `unmute`.")
     type: Name = Field(
         description="`like`, `dislike`, `purchase`, `undo` or another name that `/model` lists.",
         examples=["like"],
@@ -34,11 +46,23 @@ class Feedback(Strict):
         None, gt=0, le=1e9, description="How many were bought or returned."
     )
     recommendation: Id | None = Field(None, description="The id of the list that led to it.")
+    relation: Name | None = Field(None, description="For `mute` and `unmute`, such as `brand`.")
+    tail: Tail | None = Field(None, description="The value of `relation` to mute or unmute.")
 
     def as_event(self, type_: str) -> Event:
-        """The event to store, under the type that its name stands for."""
+        """The event to store, under the type that its name stands for.
+
+        Raises a RequestError if it does not have the fields of that type.
+        """
+        given = [name for name in ("item", "relation", "tail") if getattr(self, name) is not None]
+        if given != (wanted := ["relation", "tail"] if type_ in MUTE_TYPES else ["item"]):
+            raise RequestError(
+                f"{wanted[0]}: An event of the type {self.type!r} takes {' and '.join(wanted)}, "
+                f"and this one has {' and '.join(given) or 'none'}. None of the events were kept."
+            )
         details = {name: value for name in DETAILS if (value := getattr(self, name)) is not None}
-        return Event(self.user, self.item, type_, self.seconds, key_of_id(self.id), details or None)
+        item, key = self.item or "", key_of_id(self.id)
+        return Event(self.user, item, type_, self.seconds, key, details or None)
 
     @property
     def seconds(self) -> float:
@@ -57,26 +81,25 @@ FeedbackBatch = Annotated[
 ]
 
 
-def _spelled_number(value: Any) -> Any:
-    return str(value) if type(value) in (int, float) else value
-
-
 class Fact(Strict):
     relation: Name
-    tail: Annotated[Name, BeforeValidator(_spelled_number, json_schema_input_type=Name | float)]
+    tail: Tail
 
 
-class Edit(Strict):
+class _Details(Strict):
+    title: Text | None = None
+    description: str | None = Field(None, max_length=MAX_DESCRIPTION, description="Never shown.")
+    hidden: bool | None = Field(None, description="A hidden item leaves every list and path.")
+
+
+class Edit(_Details):
     """A field that is left out keeps its value."""
 
     model_config = example(title="Elio (2025)", facts=[{"relation": "genres", "tail": "Comedy"}])
 
-    title: Text | None = None
-    description: str | None = Field(None, max_length=MAX_DESCRIPTION, description="Never shown.")
     facts: Annotated[list[Fact], Field(max_length=MAX_FACTS, fail_fast=True)] | None = Field(
-        None, description="These replace all of the item's facts."
+        None, description="These replace all of the item's facts. PATCH changes single relations."
     )
-    hidden: bool | None = Field(None, description="A hidden item leaves every list and path.")
 
     def as_edit(self) -> ItemEdit:
         facts = None if self.facts is None else [(fact.relation, fact.tail) for fact in self.facts]
@@ -89,4 +112,48 @@ class NamedEdit(Edit):
     item: Id
 
 
+def _as_lists(facts: Any) -> Any:
+    if not isinstance(facts, dict):
+        return facts
+    lists = {
+        relation: [] if tails is None else tails if isinstance(tails, list) else [tails]
+        for relation, tails in facts.items()
+    }
+    if max(len(lists), sum(map(len, lists.values()))) > MAX_FACTS:
+        raise ValueError(f"an item can be given at most {MAX_FACTS} facts at once")
+    return lists
+
+
+_Relations = Annotated[
+    dict[Name, Annotated[list[Tail], Field(fail_fast=True)]],
+    BeforeValidator(_as_lists, json_schema_input_type=dict[Name, Tail | list[Tail] | None]),
+]
+
+
+class Patch(_Details):
+    """A field or a relation that is left out keeps its value."""
+
+    model_config = example(facts={"in_stock": "no"})
+
+    facts: _Relations = Field(
+        default_factory=dict,
+        description="By relation: its new value, a list of values, or null for none.",
+    )
+
+    def as_edit(self) -> ItemEdit:
+        patched = {
+            caseless(relation): RelationEdit(relation.strip(), tuple(tails))
+            for relation, tails in self.facts.items()
+        }
+        has_details = (self.title, self.hidden, self.description) != (None, None, None)
+        return ItemEdit(self.title, None, self.hidden, self.description, patched, has_details)
+
+
+class NamedPatch(Patch):
+    model_config = example(item="2", facts={"in_stock": "no"})
+
+    item: Id
+
+
 EditBatch = Annotated[list[NamedEdit], Field(max_length=MAX_BATCH, fail_fast=True)]
+PatchBatch = Annotated[list[NamedPatch], Field(max_length=MAX_BATCH, fail_fast=True)]

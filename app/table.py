@@ -30,7 +30,7 @@ PathId = Annotated[Name, BeforeValidator(_decoded)]
 
 @dataclass(frozen=True, eq=False)
 class Route:
-    """`request` is the type of the body for POST and PUT, and of the query string otherwise."""
+    """`request` is the type of the body where `has_body`, and of the query string otherwise."""
 
     name: str
     method: str
@@ -40,10 +40,12 @@ class Route:
     handler: Handler
     description: str
     is_admin: bool = False
+    has_private: bool = False
+    """The handler also takes `is_admin`, and tells an admin more."""
 
     @property
     def has_body(self) -> bool:
-        return self.method in ("POST", "PUT")
+        return self.method in ("POST", "PUT", "PATCH")
 
     @property
     def id_names(self) -> list[str]:
@@ -63,6 +65,7 @@ def route_table(replica: Replica, reads: Reads) -> list[Route]:
             reads.handler(read),
             read.description,
             read.is_admin,
+            read.has_private,
         )
         for read in READS
     ]
@@ -78,6 +81,12 @@ def _write_routes(replica: Replica) -> list[Route]:
 
     async def edit_items(edits: list[schemas.NamedEdit]) -> Json:
         return await writes.edit_items(replica, [(edit.item, edit.as_edit()) for edit in edits])
+
+    async def patch_item(patch: schemas.Patch, item: str) -> Json:
+        return await writes.patch_items(replica, [(item, patch.as_edit())], must_exist=True)
+
+    async def patch_items(patches: list[schemas.NamedPatch]) -> Json:
+        return await writes.patch_items(replica, [(one.item, one.as_edit()) for one in patches])
 
     async def withdraw_edits(_: NoOptions, item: str) -> Json:
         return await writes.edit_items(replica, [(item, None)])
@@ -128,7 +137,7 @@ def _write_routes(replica: Replica) -> list[Route]:
             schemas.Edit,
             results.EditReceipt,
             edit_item,
-            "Add an item, or change its title, facts or visibility. This outranks the items file.",
+            "Add an item, or change its title or visibility, or replace all of its facts.",
             is_admin=True,
         ),
         Route(
@@ -139,6 +148,26 @@ def _write_routes(replica: Replica) -> list[Route]:
             results.EditReceipt,
             edit_items,
             "Add or change several items at once.",
+            is_admin=True,
+        ),
+        Route(
+            "patch_item",
+            "PATCH",
+            "/items/{item}",
+            schemas.Patch,
+            results.PatchReceipt,
+            patch_item,
+            "Change the named relations only. Each holds until an items file changes its value.",
+            is_admin=True,
+        ),
+        Route(
+            "patch_items",
+            "PATCH",
+            "/items",
+            schemas.PatchBatch,
+            results.PatchReceipt,
+            patch_items,
+            "Patch several items at once, as a stock feed does. Unknown items are skipped.",
             is_admin=True,
         ),
         Route(

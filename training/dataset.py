@@ -1,13 +1,14 @@
 """The data as training sees it: numbered, merged and split."""
 
 from dataclasses import dataclass, field, fields
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from whyrec.arrays import Flags, Floats, Ints, offsets_of
 from whyrec.feedback import Events, Kind, likely_types
 from whyrec.history import Histories
+from whyrec.live.mutes import Mute
 from whyrec.storage.graph import FactGraph
 
 
@@ -75,6 +76,14 @@ class Interactions:
         )
 
 
+class PrivateColumn(NamedTuple):
+    """A private relation: each fact's item, the distinct values, and each fact's place in those."""
+
+    items: Ints
+    values: list[str]
+    places: Ints
+
+
 @dataclass(frozen=True)
 class Inventory:
     """Who and what exists. Ids are sorted as text, and none of this depends on a `test` file."""
@@ -92,6 +101,14 @@ class Inventory:
     """Each item's description, or None if no item has one."""
     hidden_in_files: Flags | None = None
     """`hidden` without the service's edits, which holds again when one is withdrawn."""
+    private: dict[str, PrivateColumn] = field(default_factory=dict)
+    """The files' private relations. They are for filters and rules, and no model may read them."""
+    departed: Ints | None = None
+    """The items that have left the items file."""
+    unavailable: Flags | None = None
+    """Those, and the ones that the files have out of stock. Models still learn from both."""
+    mutes: dict[int, list[Mute]] = field(default_factory=dict)
+    """By user: the facts that they have muted or unmuted, which only lists heed."""
 
     @property
     def n_users(self) -> int:

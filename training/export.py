@@ -13,6 +13,8 @@ from whyrec.arrays import offsets_of
 from whyrec.errors import TrainingError
 from whyrec.feedback import Events, counting_events, fates, withheld_pairs
 from whyrec.history import EventLog, Likers
+from whyrec.items.catalogue import Departed
+from whyrec.items.columns import PrivateFacts
 from whyrec.items.filters import Numbers
 from whyrec.storage.bundle import Listing, write_part, write_texts
 from whyrec.storage.manifest import Manifest, write_manifest
@@ -58,6 +60,16 @@ def write_bundle(
     if inventory.numbers:
         from_data["numbers"] = Numbers(np.array(list(inventory.numbers.values())))
         write_texts(folder, "numbers", list(inventory.numbers))
+    if private := inventory.private:
+        items, values, places = zip(*private.values(), strict=True)
+        offsets = np.cumsum([0, *map(len, items)])
+        from_data["private"] = PrivateFacts(offsets, np.concatenate(items), np.concatenate(places))
+        write_texts(folder, "private", list(zip(private, values, strict=True)))
+    if inventory.departed is not None and len(inventory.departed):
+        from_data["departed"] = Departed(inventory.departed)
+    if inventory.mutes:
+        mutes = [(user, list(map(tuple, own))) for user, own in inventory.mutes.items()]
+        write_texts(folder, "mutes", mutes)
     for name, part in {**from_data, **parts}.items():
         write_part(folder, name, part)
     write_texts(folder, "users", inventory.user_ids)

@@ -10,6 +10,7 @@ from whyrec.live.log import LiveLog
 from whyrec.live.ownership import Folder, new_folder_id
 from whyrec.live.state import State
 from whyrec.live.store import StoreMismatchError
+from whyrec.training.data.item_values import ItemValues
 from whyrec.training.data.live_rows import LiveRows
 
 
@@ -39,7 +40,8 @@ def read_live(
             state = log.state
         events, run = log.archive.all_events()
         kept = [event for event in events if not log.is_deleted(event)]
-    rows = LiveRows(kept, dict(sorted(state.edits.items())), state.deletions, now)
+    edits = {item: state.edits[item] for item in sorted(state.edits)}
+    rows = LiveRows(kept, edits, state.deletions, now, ItemValues.served(artifacts))
     return rows, {"run": run, "deleted": state.latest_deletion, "folder": id_, "time": now}
 
 

@@ -147,6 +147,8 @@ def _stage(job: Job, artifacts: Path, fit: _Fit, staging: ExitStack) -> tuple[Pa
     )
     folder = staging.enter_context(versions.staged(artifacts, manifest.version))
     assessment.write(folder, manifest)
+    if fit.dataset.item_values is not None:
+        fit.dataset.item_values.write(folder)
     write_bundle(folder, manifest, served.task.inventory, served.task.rows, parts, fit.split.log)
     return folder, manifest
 

@@ -55,6 +55,9 @@ class EventType(IntEnum):
     RETURN = 12
     UNDO = 13
     IMPRESSION = 14
+    IGNORE = 15
+    """Keeps the item out of the user's lists, and sets aside all that they did with it."""
+    UNIGNORE = 16
 
 
 TYPE_NAMES = tuple(type_.name.lower() for type_ in EventType)
@@ -173,7 +176,8 @@ class Fate(IntEnum):
     UNDONE = 2
     RETURNED = 3
     NO_ENTRY = 4
-    """A return, an undo or an impression, which is never an entry of a history."""
+    """An event such as a return or an undo, which is never an entry of a history."""
+    IGNORED = 5
 
 
 class Outcome(NamedTuple):
@@ -182,7 +186,8 @@ class Outcome(NamedTuple):
     counting: Events
     """The history: the one event that counts for each user and item."""
     withheld: Ints
-    """The `pairs` on which the user has made a return, kept nothing, and given no like since."""
+    """The `pairs` on which the user has made a return, kept nothing, and given no like since; and
+    those that they have asked to ignore."""
 
 
 def settle(events: Events) -> Outcome:
@@ -204,9 +209,10 @@ def counting_events(events: Events) -> Events:
 
 def withheld_pairs(events: Events, fate: Ints) -> Ints:
     """The `withheld` part of `settle`, given what `fates` says of the events."""
+    ignored = ignored_pairs(events, fate)
     is_return = events.types == EventType.RETURN.value
     if not is_return.any():
-        return np.zeros(0, np.int64)
+        return ignored
     is_return &= fate == Fate.NO_ENTRY.value
     stands = fate == Fate.STANDS.value
     is_kept = stands & (_ACTIONS.take(events.types) == EventType.PURCHASE.value)
@@ -215,7 +221,23 @@ def withheld_pairs(events: Events, fate: Ints) -> Ints:
     rows = rows[np.lexsort((is_return[rows], times[rows], pairs[rows]))]
     latest = rows[np.diff(pairs[rows], append=-1) != 0]
     withheld: Ints = np.setdiff1d(pairs[latest[is_return[latest]]], pairs[is_kept])
-    return withheld
+    return np.union1d(withheld, ignored)
+
+
+def ignored_pairs(events: Events, fate: Ints) -> Ints:
+    """The `pairs`, in order, with an `ignore` that no `unignore` or explicit event has followed."""
+    is_ignore = events.types == EventType.IGNORE.value
+    if not is_ignore.any():
+        return np.zeros(0, np.int64)
+    is_word = is_ignore | (events.types == EventType.UNIGNORE.value)
+    is_word |= events.authorities == Authority.EXPLICIT.value
+    pairs, is_live = events.pairs, (fate != Fate.COPY.value) & (fate != Fate.UNDONE.value)
+    rows = np.flatnonzero(is_word & is_live & np.isin(pairs, pairs[is_ignore]))
+    times = np.fmax(events.times[rows], -np.inf)
+    rows = rows[np.lexsort((events.types[rows], times, pairs[rows]))]
+    latest = rows[np.diff(pairs[rows], append=-1) != 0]
+    ignored: Ints = pairs[latest[is_ignore[latest]]]
+    return ignored
 
 
 def winning_events(pairs: Ints, types: Ints, times: Floats, strengths: Floats) -> Ints:
@@ -237,7 +259,7 @@ def winning_events(pairs: Ints, types: Ints, times: Floats, strengths: Floats) -
 
 
 def fates(events: Events) -> Ints:
-    """Each event's `Fate`. Copies are set aside first, then undos apply, and then returns."""
+    """Each event's `Fate`. Copies are set aside first, then undos, returns and ignores apply."""
     is_entry = _IS_ENTRY.take(events.types)
     result = np.where(is_entry, np.uint8(Fate.STANDS), np.uint8(Fate.NO_ENTRY))
     is_from_files = not events.is_posted.any()
@@ -254,6 +276,8 @@ def fates(events: Events) -> Ints:
         is_undone = _undone(rivals)
         result[rows[is_undone]] = Fate.UNDONE
         result[rows[~is_undone][_returned(rivals[~is_undone])]] = Fate.RETURNED
+        if len(ignored := ignored_pairs(events, result)):
+            result[np.isin(events.pairs, ignored) & (result == Fate.STANDS.value)] = Fate.IGNORED
     return result
 
 

@@ -28,11 +28,13 @@ class History:
     """The row of a trained user, which transductive blocks need."""
     recorded_types: Ints | None = None
     withheld: Ints = field(default_factory=lambda: _NO_ITEMS)
-    """Items that the user returned, which no list of theirs holds. Most are not among `items`."""
+    """Items that the user returned or ignores, which their lists leave out. Few are in `items`."""
     read_events: Callable[[], Events] | None = None
     activity: tuple[Ints, Ints, Floats] | None = None
     """The items, types and times of its live events, if any, whether they count or not. Older
     events may be among them. Where this is given, `items` ascends."""
+    muted: tuple[tuple[str, str], ...] = ()
+    """The facts, as (relation, tail), whose items no list of theirs holds."""
 
     @classmethod
     def from_events(cls, events: Events, n_items: int, user_index: int | None = None) -> Self:

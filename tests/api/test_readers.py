@@ -28,6 +28,8 @@ CALLS = {
     "together": lambda r: r.together([1, "c/d", "gone"], explain=True),
     "trending": lambda r: r.trending(3, explain=True),
     "search_items": lambda r: r.search("film 1", k=3),
+    "item": lambda r: r.item("c/d"),
+    "edits": lambda r: r.edits(2),
     "user_history": lambda r: r.history(9007199254740993, k=2),
     "model": lambda r: r.summary(),
     "audience": lambda r: r.audience("1", k=3),
@@ -39,6 +41,7 @@ CALLS = {
 
 def test_every_read_gives_the_same_typed_result_locally_and_remotely(model, client):
     client.put_scenario("home", cap=[{"relation": "genre", "max": 2}])
+    client.patch_item("c/d", {"margin": 0.4})
     for read in READS:
         local = CALLS[read.name](model)
         assert type(local) is read.result

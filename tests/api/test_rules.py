@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from tests.support.bundles import make_artifacts
 from whyrec.explain import Templates
 from whyrec.items.catalogue import ItemEdit
+from whyrec.items.layered import Layered
 from whyrec.live.state import State
 from whyrec.queries import answers, endpoints
 from whyrec.queries.snapshot import Snapshot
@@ -26,6 +27,7 @@ EDITS = {
     "4": ItemEdit(facts=(("Brand", "BRAND 0"),)),
     "new": ItemEdit(facts=(("brand", "brand 1"), ("tag", "tag 9"))),
 }
+STATE = State(edits=Layered().updated(EDITS))
 FACTS_NOW = FACTS | {"4": {("brand", "brand 0")}, "new": set(EDITS["new"].facts)}
 IDS = st.sampled_from([*map(str, range(N_ITEMS)), "new"])
 CONDITIONS = st.sampled_from(sorted({f"{r}:{t}" for facts in FACTS.values() for r, t in facts}))
@@ -66,7 +68,7 @@ def plain(request, tmp_path_factory):
     facts = [(item, *fact) for item, own in FACTS.items() for fact in sorted(own)]
     folder = tmp_path_factory.mktemp("rules")
     bundle = make_artifacts(folder, items, feedback, facts, indices=request.param)
-    return Snapshot.of(bundle, State(edits=EDITS), Templates())
+    return Snapshot.of(bundle, STATE, Templates())
 
 
 def ask(snapshot, read, fields, **ids):
@@ -78,7 +80,7 @@ def ask(snapshot, read, fields, **ids):
 
 
 def under(snapshot, rules):
-    return snapshot.updated(replace(State(edits=EDITS), scenarios={"s": Scenario(**rules)}))
+    return snapshot.updated(replace(STATE, scenarios={"s": Scenario(**rules)}))
 
 
 def passes(item, filters):

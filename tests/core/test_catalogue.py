@@ -19,10 +19,10 @@ def test_edit_outranks_the_bundle_until_it_is_withdrawn(catalogue):
     edited = catalogue.edited(
         {"1": ItemEdit("Renamed", [("genre", "Drama")], True), "5": ItemEdit(hidden=False)}
     )
-    assert (edited.title(0), edited.live_facts) == ("Renamed", {0: [("genre", "Drama")]})
+    assert (edited.title(0), edited.facts(0)) == ("Renamed", {"genre": ["Drama"]})
     assert edited.hidden.tolist() == [True, False, False, False, False]
     for plain in (catalogue, edited.edited({"1": None, "5": None})):
-        assert (plain.title(0), plain.live_facts) == (TITLES["1"], {})
+        assert (plain.title(0), plain.facts(0)) == (TITLES["1"], {})
         assert plain.hidden.tolist() == [False, False, False, False, True]
 
 
@@ -48,7 +48,9 @@ def test_snapshots_keep_their_items_through_later_edits_and_branches(tmp_path):
     for catalogue, state in snapshots[1:]:
         live = {catalogue.require(id_): edit for id_, edit in state.items() if edit}
         assert np.flatnonzero(~catalogue.hidden)[60:].tolist() == sorted(live)
-        assert catalogue.live_facts == {index: edit.facts for index, edit in live.items()}
+        red = [index for index, edit in live.items() if ("colour", "red") in edit.facts]
+        passing = catalogue.fact_filter.passing(("colour:red",))
+        assert (np.flatnonzero(passing[60:]) + 60).tolist() == sorted(red)
         assert list(map(catalogue.title, live)) == [edit.title for edit in live.values()]
         tails = [[tail for _, tail in catalogue.resolve_facts(e.facts)] for e in live.values()]
         expected = catalogue.new_items.vectors(list(map(catalogue.new_items.features, tails)))

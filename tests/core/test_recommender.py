@@ -115,7 +115,8 @@ def test_lists_agree_with_a_full_sort(bundle, rounds, data):
     def facts(item_id):
         index = catalogue.index(item_id)
         trained = facts_of(index) if index < N_ITEMS else []
-        return dict(catalogue.live_facts.get(index, trained))
+        edited = catalogue.edit_of(index).facts
+        return dict(trained if edited is None else edited)
 
     recommender = Recommender(catalogue)
     for (history, asked), ranked in zip(

@@ -5,6 +5,7 @@ import polars as pl
 
 from whyrec.feedback import Kind
 from whyrec.training.data.loaded import Dataset
+from whyrec.training.data.odd_items import point_out_items
 from whyrec.training.data.table import Table
 from whyrec.training.dataset import Interactions, among
 
@@ -96,6 +97,7 @@ def take_stock(dataset: Dataset) -> None:
             f"{n_merged / len(dataset.events):.0%} of the rows repeat a user and item. If people "
             "come back for the same things, train with --repeats, which can recommend them again."
         )
+    point_out_items(dataset)
     if kinds[Kind.LIKE] < 0.05 * len(rows):
         summary.warnings.append(
             f"Only {kinds[Kind.LIKE] / len(rows):.1%} of the interactions are likes. "

@@ -19,7 +19,8 @@ from whyrec.feedback import (
     is_constant,
 )
 from whyrec.history import events_of
-from whyrec.live.records import identity, key_of_id, user_hash
+from whyrec.live.mutes import MUTE_TYPES, Mute, latest_mutes
+from whyrec.live.records import Event, identity, key_of_id, user_hash
 from whyrec.training.data.live_rows import LiveRows
 from whyrec.training.data.merge import is_repeated, merged
 from whyrec.training.dataset import Interactions, among
@@ -35,6 +36,7 @@ _REASONS = {
     Fate.UNDONE: "taken back by an undo",
     Fate.NO_ENTRY: "returns, undos and impressions, which are no feedback by themselves",
     Fate.RETURNED: "purchases that were wholly returned",
+    Fate.IGNORED: "the user asked to ignore the item",
 }
 _POSTED_SCHEMA: dict[str, Any] = {
     "user": pl.String,
@@ -69,6 +71,8 @@ class NumberedEvents:
     skipped: dict[str, dict[str, Ints]] = field(default_factory=dict)
     """For each table and each reason, the positions of the rows that were left out."""
     notes: list[str] = field(default_factory=list)
+    mutes: dict[int, list[Mute]] = field(default_factory=dict)
+    """By user: their last word on each fact that they have muted."""
 
 
 def number_events(
@@ -82,10 +86,13 @@ def number_events(
     """
     now, main = live.now, next(iter(frames))
     in_files = {name: (_distinct(f["user"]), _distinct(f["item"])) for name, f in frames.items()}
-    listed = _union(listed_items.cast(pl.String), pl.Series(list(live.edits), dtype=pl.String))
+    added = pl.Series([item for item, edit in live.edits.items() if edit.adds], dtype=pl.String)
+    listed = _union(listed_items.cast(pl.String), added)
     known = _union(listed, *(items for name, (_, items) in in_files.items() if name != "test"))
     posted, notes = _posted_frame(live, known)
-    user_ids = _union(posted["user"], *(users for users, _ in in_files.values()))
+    mutes = _mutes(live)
+    muting = pl.Series(list(mutes), dtype=pl.String)
+    user_ids = _union(posted["user"], muting, *(users for users, _ in in_files.values()))
     item_ids = _union(posted["item"], listed, *(items for _, items in in_files.values()))
     arrived = _as_events(posted, user_ids, item_ids)
     arrived = replace(arrived, is_posted=constant(True, np.bool_, len(arrived)))
@@ -116,6 +123,7 @@ def number_events(
     # Who and what exists does not depend on a test file, nor on what was wholly withdrawn.
     is_user, is_item = np.zeros(len(user_ids), bool), np.zeros(len(item_ids), bool)
     is_user[arrived.users] = is_item[_indices(listed, item_ids)] = True
+    is_user[_indices(muting, user_ids)] = True
     for name, events in standing.items():
         if name != "test":
             is_user[events.users] = is_item[events.items] = True
@@ -130,8 +138,9 @@ def number_events(
     counting = {name: merged(table) for name, table in tables.items()}
     n_merged = {name: len(tables[name]) - len(counting[name]) for name in tables}
     entries = counting.pop(main)
+    user_ids = user_ids.filter(is_user)
     return NumberedEvents(
-        user_ids.filter(is_user),
+        user_ids,
         item_ids.filter(is_item),
         log,
         tables[main],
@@ -141,7 +150,16 @@ def number_events(
         n_merged,
         skipped,
         notes,
+        dict(zip(_indices(muting, user_ids).tolist(), mutes.values(), strict=True)),
     )
+
+
+def _mutes(live: LiveRows) -> dict[str, list[Mute]]:
+    by_user: dict[str, list[Event]] = {}
+    for event in live.events:
+        if event.type in MUTE_TYPES:
+            by_user.setdefault(event.user, []).append(event)
+    return {user: latest_mutes(own) for user, own in sorted(by_user.items())}
 
 
 def _distinct(ids: pl.Series) -> pl.Series:
@@ -165,7 +183,7 @@ def _indices(column: pl.Series, ids: pl.Series) -> Ints:
 
 def _posted_frame(live: LiveRows, known_items: pl.Series) -> tuple[pl.DataFrame, list[str]]:
     """The service's events, without those on items that look made up, and what to tell the user."""
-    events = live.events
+    events = [event for event in live.events if event.type not in MUTE_TYPES]
     columns: dict[str, list[Any]] = {
         "user": [event.user for event in events],
         "item": [event.item for event in events],
@@ -176,9 +194,9 @@ def _posted_frame(live: LiveRows, known_items: pl.Series) -> tuple[pl.DataFrame,
     for name in ("session", "value", "quantity"):
         columns[name] = [event.details and event.details.get(name) for event in events]
     frame, notes = pl.DataFrame(columns, _POSTED_SCHEMA), []
-    if events or live.edits or live.deletions:
+    if live.events or live.edits or live.deletions:
         notes.append(
-            f"From the service: {len(events):,} events, {len(live.edits):,} item edits "
+            f"From the service: {len(live.events):,} events, {len(live.edits):,} item edits "
             f"and {len(live.deletions):,} deleted users."
         )
     unknown = frame.filter(~pl.col("item").is_in(known_items.implode())).unique(["user", "item"])

@@ -1,13 +1,15 @@
 """Joins a graph's facts with those from item columns and edits, and numbers the graph."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from whyrec.arrays import Floats, Ints
-from whyrec.items.filters import caseless, truth_word
+from whyrec.items.edits import ItemEdit
+from whyrec.items.spelling import caseless, truth_word
 from whyrec.storage.graph import FactGraph
 from whyrec.training.data.item_columns import with_ranges
 from whyrec.training.data.names import folded
@@ -42,13 +44,12 @@ def build_facts(
     triples: pl.DataFrame,
     columns: pl.DataFrame,
     edits: pl.DataFrame,
-    edited: list[str],
+    edited: Mapping[str, ItemEdit],
     item_ids: pl.Series,
 ) -> Facts:
-    """`columns` and `edits` hold facts about items; those of the `edited` replace the files'."""
-    columns = _named_as_in(columns, triples["relation"].unique().sort())
+    """`columns` and `edits` hold facts about items; `edited` says which these replace."""
     edits = _spelled_as_in(edits, columns, triples["relation"])
-    is_edited = pl.col("head").is_in(edited)
+    is_edited = _is_overridden(edited, pl.concat([columns["relation"], triples["relation"]]))
     triples = triples.filter(~(is_edited & pl.col("head_is_item")))
     own = with_ranges(pl.concat([columns.filter(~is_edited), edits]))
     numbers = pl.concat([own.drop_nulls("number"), _numbers_in(triples, own)], how="diagonal")
@@ -78,6 +79,26 @@ def build_facts(
     )
 
 
+def _is_overridden(edits: Mapping[str, ItemEdit], relations: pl.Series) -> pl.Expr:
+    """Whether an edit gives the values of a fact's `relation` for its `head`."""
+    heads: dict[str, list[str]] = {}
+    names = {name: caseless(name) for name in relations.unique()}
+    keys = set(names.values())
+    for item, edit in edits.items():
+        for key in (
+            keys & edit.patched.keys() if edit.facts is None else filter(edit.overrides, keys)
+        ):
+            heads.setdefault(key, []).append(item)
+    return pl.any_horizontal(
+        pl.lit(False),
+        *(
+            (pl.col("relation") == name) & pl.col("head").is_in(heads[key])
+            for name, key in names.items()
+            if key in heads
+        ),
+    )
+
+
 def _in_one_case(triples: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     """`Drama` and `DRAMA` are one entity, in its usual spelling. Also returns the entities."""
     ends = [triples.filter(~pl.col(f"{end}_is_item"))[end] for end in ("head", "tail")]
@@ -102,14 +123,14 @@ def _in_one_case(triples: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     return triples, uses["entity"].replace(spellings).unique().sort()
 
 
-def _named_as_in(columns: pl.DataFrame, relations: pl.Series) -> pl.DataFrame:
+def named_as_in(columns: pl.DataFrame, relations: pl.Series) -> pl.DataFrame:
     """Give `genres` the name `genre` where the facts file uses that."""
 
     def stem(name: str) -> str:
         singular = re.sub(r"ies$", "y", folded(name)).removesuffix("s")
         return _SYNONYMS.get(singular, singular)
 
-    theirs = {stem(name): name for name in relations}
+    theirs = {stem(name): name for name in relations.unique().sort()}
     names = {name: theirs.get(stem(name), name) for name in columns["relation"].unique()}
     return columns.with_columns(pl.col("relation").replace(names)) if names else columns
 

@@ -50,7 +50,12 @@ def facts_of_columns(
         if not table.frame[str(column)].count():
             continue
         facts = _facts_of_column(table, items, column, options)
-        if reason := _reason_to_leave_out(facts, items.n_unique()):
+        # Filters and rules can use a relation that would be of no use to a model.
+        name, rules = relation_name(header), options.rules
+        is_for_rules = (
+            len(facts) and name and (rules.is_private(name) or rules.is_availability(name))
+        )
+        if not is_for_rules and (reason := _reason_to_leave_out(facts, items.n_unique())):
             left_out.append(f"{header or f'column {column + 1}'} ({reason})")
         else:
             parts.append(facts)

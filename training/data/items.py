@@ -6,6 +6,7 @@ from typing import Self
 
 import polars as pl
 
+from whyrec.items.relations import RelationRules
 from whyrec.training.data import names
 from whyrec.training.data.events import Events
 from whyrec.training.data.formats import open_table
@@ -217,10 +218,15 @@ def titled_items(titles: pl.DataFrame) -> ItemDetails:
     return ItemDetails(details, pl.DataFrame(schema=FACT_SCHEMA))
 
 
-def edited_items(edits: Mapping[str, ItemEdit]) -> ItemDetails:
-    """The titles, hidden marks and facts that the service's item edits give."""
+def edited_items(edits: Mapping[str, ItemEdit], rules: RelationRules) -> ItemDetails:
+    """The titles, hidden marks and public facts that the service's item edits give."""
     details = [(item, edit.title, edit.hidden, edit.description) for item, edit in edits.items()]
-    facts = [(item, *fact, None) for item, edit in edits.items() for fact in edit.facts or ()]
+    facts = [
+        (item, relation, tail, None)
+        for item, edit in edits.items()
+        for relation, tail in edit.pairs()
+        if not rules.is_private(relation)
+    ]
     return ItemDetails(
         pl.DataFrame(details, _DETAILS, orient="row"),
         pl.DataFrame(facts, FACT_SCHEMA, orient="row"),

@@ -1,6 +1,7 @@
 """Reads a team's tables, and the live data that joins them, into a `Dataset`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import reduce
 
 import polars as pl
@@ -10,10 +11,11 @@ from whyrec.errors import DataError
 from whyrec.training.data import audit
 from whyrec.training.data.event_log import number_events
 from whyrec.training.data.events import Events, read_held_out, read_interactions
-from whyrec.training.data.facts import TRIPLE_SCHEMA, build_facts
+from whyrec.training.data.facts import TRIPLE_SCHEMA
+from whyrec.training.data.inventory import build_inventory
+from whyrec.training.data.item_values import departed_items
 from whyrec.training.data.items import (
     ItemDetails,
-    edited_items,
     items_in_events,
     read_items,
     titled_items,
@@ -28,7 +30,6 @@ from whyrec.training.data.summary import Skipped, Summary
 from whyrec.training.data.table import N_LINES_SHOWN, Table
 from whyrec.training.data.text import LINE
 from whyrec.training.data.triples import read_graph
-from whyrec.training.dataset import Inventory
 
 
 def load_dataset(data: Input, options: ReadOptions, live: LiveRows | None = None) -> Dataset:
@@ -53,11 +54,14 @@ def load_dataset(data: Input, options: ReadOptions, live: LiveRows | None = None
     ]
     details = reduce(ItemDetails.before, described)
     listed_ids, item_column = met_ids.clear(), learned[0].table.name("item")
+    departed = met_ids.clear()
     if "items" in others:
         table, listed = read_items(others["items"], options, learned[0].table)
         audit.compare_items(table, met_ids)
         tables.append(("items", table))
         details, listed_ids = listed.before(details), listed.details["item"]
+        if not options.partial_items:
+            departed = departed_items(listed_ids, met_ids, live.earlier, live.edits)
 
     frames = {name: _together(own) for name, own in events.items()}
     numbered = number_events(frames, live, listed_ids)
@@ -82,7 +86,10 @@ def load_dataset(data: Input, options: ReadOptions, live: LiveRows | None = None
             "--names gives names to the entities of a table of facts, and there is none."
         )
     _check_named_columns([table for _, table in tables], options)
-    inventory = _inventory(numbered.user_ids, item_ids, details, triples, live, summary)
+    ids, listing = (numbered.user_ids, item_ids), (listed_ids, departed)
+    inventory, values = build_inventory(
+        ids, listing, details, triples, live, options.rules, summary
+    )
 
     for name, table in tables:
         if name in numbered.held:
@@ -92,7 +99,7 @@ def load_dataset(data: Input, options: ReadOptions, live: LiveRows | None = None
         table.summary.table = name
         summary.files.append(table.summary)
     dataset = Dataset(
-        inventory,
+        replace(inventory, mutes=numbered.mutes),
         summary,
         numbered.events,
         numbered.rows,
@@ -101,6 +108,7 @@ def load_dataset(data: Input, options: ReadOptions, live: LiveRows | None = None
         options.repeats,
         numbered.log,
         numbered.from_files,
+        values,
     )
     audit.take_stock(dataset)
     return dataset
@@ -125,42 +133,6 @@ def _record_skipped(tables: list[Events], reasons: Mapping[str, Ints]) -> None:
                 skipped = Skipped(reason=reason, n_rows=len(own), first_lines=lines)
                 table.summary.skipped.append(skipped)
         start, table.frame = end, table.frame.clear()
-
-
-def _inventory(
-    user_ids: pl.Series,
-    item_ids: pl.Series,
-    details: ItemDetails,
-    triples: pl.DataFrame,
-    live: LiveRows,
-    summary: Summary,
-) -> Inventory:
-    """Who and what exists, with the service's item edits laid over the tables' titles and facts."""
-    edits = edited_items(live.edits)
-    edited = [item for item, edit in live.edits.items() if edit.facts is not None]
-    column_facts = details.facts.filter(pl.col("head").is_in(item_ids.implode()))
-    facts = build_facts(triples, column_facts, edits.facts, edited, item_ids)
-    if facts.n_repeated:
-        summary.notes.append(f"{facts.n_repeated:,} facts were given twice, and count once.")
-    hidden_in_files = details.column("hidden", item_ids).fill_null(False).to_numpy()
-    details = edits.before(details)
-    titles, descriptions = (details.column(name, item_ids) for name in ("title", "description"))
-    years = titles.str.extract(r"\(((?:18|19|20)[0-9]{2})\)$").cast(pl.Float64)
-    if years.count() > 0.8 * len(titles) and "year" not in (*facts.numbers, *facts.relation_names):
-        facts.numbers["year"] = years.to_numpy()
-        summary.notes.append("Titles end in a year, which filters can use as `year`.")
-    return Inventory(
-        user_ids.to_list(),
-        item_ids.to_list(),
-        titles.to_list(),
-        details.column("hidden", item_ids).fill_null(False).to_numpy(),
-        facts.entity_ids,
-        facts.relation_names,
-        facts.graph,
-        facts.numbers,
-        hidden_in_files=hidden_in_files,
-        descriptions=descriptions.to_list() if descriptions.count() else None,
-    )
 
 
 def _check_named_columns(tables: list[Table], options: ReadOptions) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from whyrec.arrays import Flags
 from whyrec.feedback import Events
+from whyrec.training.data.item_values import ItemValues
 from whyrec.training.data.summary import Summary
 from whyrec.training.dataset import Interactions, Inventory
 
@@ -25,3 +26,4 @@ class Dataset:
     """`events` with their sessions and values, and with the copies, returns and undos too."""
     from_files: Flags | None = None
     """For each of `rows`, whether a file has that user and item. None stands for all of them."""
+    item_values: ItemValues | None = None

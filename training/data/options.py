@@ -17,7 +17,8 @@ from pydantic import (
 )
 
 from whyrec.errors import SettingsError
-from whyrec.feedback import TYPE_NAMES
+from whyrec.feedback import TYPE_NAMES, EventType
+from whyrec.items.relations import RelationRules
 from whyrec.remote.bucket import without_secrets
 
 Role = Literal[
@@ -30,8 +31,9 @@ Input: TypeAlias = Any
 """A table as a caller gives it: a path, a pattern, a URL, a query, or a pandas, Polars or Arrow
 frame. A list of them stands for several tables."""
 DateOrder = Literal["dmy", "mdy"]
-MEANINGS = (*TYPE_NAMES, "ignore")
-"""What an event name can be mapped to. Rows that are mapped to `ignore` are left out."""
+MEANINGS = (*TYPE_NAMES[: EventType.IGNORE], "ignore")
+"""What an event name can be mapped to. Rows that are mapped to `ignore` are left out, so no
+file holds the feedback type of that name."""
 TABLE_OPTIONS = ("interactions", "items", "kg", "names")
 _FLAGS = {"columns": "column", "event_names": "event", "ignored_columns": "ignore-column"}
 
@@ -50,6 +52,18 @@ class ReadOptions(BaseModel):
     )
     ignored_columns: tuple[str, ...] = Field(
         default=(), description="Columns to read nothing from."
+    )
+    private: tuple[str, ...] = Field(
+        default=(), description="Relations for filters and rules alone, beside the usual ones."
+    )
+    public: tuple[str, ...] = Field(
+        default=(), description="Relations that are not private, whatever their names suggest."
+    )
+    availability: str | None = Field(
+        default=None, description="The relation that says what is in stock, or `none`."
+    )
+    partial_items: bool = Field(
+        default=False, description="Whether an item that the items file lacks may be recommended."
     )
     event_names: dict[str, str] = Field(
         default={}, description="A team's event names and order statuses, mapped to ours."
@@ -89,6 +103,18 @@ class ReadOptions(BaseModel):
             reason = problem["msg"].removeprefix("Value error, ")
             flag = _FLAGS.get(field, field.replace("_", "-"))
             raise SettingsError(f"--{flag} cannot be {problem['input']!r}. {reason}.") from None
+
+    @property
+    def rules(self) -> RelationRules:
+        """Which relations are private, and which say what is in stock."""
+        return RelationRules(self.private, self.public, self.availability)
+
+    @field_validator("private", "public", mode="before")
+    @classmethod
+    def _listed(cls, given: Any) -> Any:
+        names = [given] if isinstance(given, str) else given
+        is_text = isinstance(names, list | tuple) and all(isinstance(one, str) for one in names)
+        return [name for one in names for name in one.split(",")] if is_text else given
 
     def wanted(self, role: Role) -> tuple[str, ...]:
         """The names that `--column` gives for a role. A table takes the first that it has."""

@@ -46,6 +46,10 @@ class Summary(BaseModel):
     counts: dict[str, int] = Field(default={}, description="Of everything but a `test` file.")
     like_threshold: float | None = None
     relations: dict[str, int] = Field(default={}, description="How many facts each relation has.")
+    public_relations: list[str] = Field(default=[], description="Those that customers may see.")
+    private_relations: list[str] = Field(default=[], description="For filters and rules alone.")
+    non_products: list[str] = Field(default=[], description="Items that look like charges or fees.")
+    long_unsold: list[str] = Field(default=[], description="Items with no like for a long time.")
     hubs: dict[str, int] = Field(
         default={}, description="Entities that many items share, and how many."
     )
@@ -55,13 +59,20 @@ class Summary(BaseModel):
 
     def text(self) -> str:
         lines = [line for file in self.files for line in file.lines()]
-        lines += ["", *self._totals(), *self.notes]
+        lines += ["", *self._totals(), *self._visibility(), *self.notes]
         if self.unread:
             more = f" and {len(self.unread) - 30:,} more" if len(self.unread) > 30 else ""
             lines.append(f"Not read: {', '.join(self.unread[:30])}{more}.")
         lines += [f"Warning: {file.path}: {text}" for file in self.files for text in file.warnings]
         lines += [f"Warning: {warning}" for warning in self.warnings]
         return "\n".join(map(printable, lines))
+
+    def _visibility(self) -> list[str]:
+        shown, private = (", ".join(one) for one in (self.public_relations, self.private_relations))
+        return [
+            *[f"Customers may see these relations (--private hides one): {shown}"] * bool(shown),
+            *[f"Private, for filters and rules only: {private}"] * bool(private),
+        ]
 
     def _totals(self) -> list[str]:
         n = self.counts

@@ -68,7 +68,8 @@ class Client(Reader):
     ) -> results.EditReceipt:
         """Add an item, or change its title, facts or visibility. It needs the admin key.
 
-        Each fact has a `relation` and a `tail`. An argument that is left out keeps its value.
+        Each fact has a `relation` and a `tail`, and together they replace all of the item's facts:
+        `patch_item` changes single relations. An argument that is left out keeps its value.
         """
         listed = None if facts is None else as_list(facts)
         return self.put_items({"item": item, "title": title, "facts": listed, "hidden": hidden})
@@ -76,6 +77,31 @@ class Client(Reader):
     def put_items(self, edits: Any) -> results.EditReceipt:
         """`put_item` for up to 1,000 items: a list of dictionaries of its arguments, or a frame."""
         return results.EditReceipt.model_validate(self._send("PUT", "/items", body=as_list(edits)))
+
+    def patch_item(
+        self,
+        item: Id,
+        facts: Mapping[str, Any] | None = None,
+        *,
+        title: str | None = None,
+        hidden: bool | None = None,
+    ) -> results.PatchReceipt:
+        """Change only the named relations of an item, as in `{"in_stock": "no"}`.
+
+        A list gives several values, and None gives none. It needs the admin key, and raises
+        `UnknownItemError` if the item is not in the catalogue.
+        """
+        body = {"facts": dict(facts or {}), "title": title, "hidden": hidden}
+        answer = self._send("PATCH", _path("/items/{item}", {"item": item}), body=body)
+        return results.PatchReceipt.model_validate(answer)
+
+    def patch_items(self, patches: Any) -> results.PatchReceipt:
+        """`patch_item` for up to 1,000 items, as a list of dictionaries of its arguments.
+
+        Items that are not in the catalogue are skipped, and listed in the receipt's `unknown`.
+        """
+        answer = self._send("PATCH", "/items", body=as_list(patches))
+        return results.PatchReceipt.model_validate(answer)
 
     def withdraw_edits(self, item: Id) -> results.EditReceipt:
         """Withdraw an item's edits, so that the items file counts again. It needs the admin key."""

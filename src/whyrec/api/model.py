@@ -124,6 +124,8 @@ class Model(Reader):
             subject = answers.anonymous(snapshot, request)
         else:
             subject = answers.Subject(snapshot, user, *self._live.history(snapshot.catalogue, user))
+        if read.has_private:  # Whoever can open the folder can read all of it.
+            return read.answer(subject, request, **ids, is_admin=True)
         return read.answer(subject, request, **ids)
 
     def _lists(self, users: list[str], query: ListQuery) -> Table:

@@ -40,6 +40,15 @@ class RecommendArguments(ListArguments, total=False):
     include_seen: bool
 
 
+class SimilarArguments(ListArguments, total=False):
+    user: Id | None
+    """Leave out what this user has muted or ignored."""
+
+
+class SharedArguments(SimilarArguments, total=False):
+    include_seen: bool
+
+
 class Visit(TypedDict, total=False):
     """An anonymous visitor's feedback. `history` is ordered, oldest first; the others are not."""
 
@@ -105,7 +114,7 @@ class Reader(ABC):
         return self._read(endpoints.EXPLAIN, {"paths": paths, **visit}, user=user, item=item)
 
     def similar(
-        self, item: Id, k: int = 10, **options: Unpack[ListArguments]
+        self, item: Id, k: int = 10, **options: Unpack[SimilarArguments]
     ) -> results.SimilarItems:
         """The `k` items most like one item. Raises `UnknownItemError` for an unknown one."""
         return self._read(endpoints.SIMILAR, {"k": k, **options}, item=item)
@@ -117,14 +126,12 @@ class Reader(ABC):
         return self._read(endpoints.AGAIN, {"k": k, **options}, user=user)
 
     def together(
-        self, items: Id | Iterable[Id], k: int = 10, **options: Unpack[RecommendArguments]
+        self, items: Id | Iterable[Id], k: int = 10, **options: Unpack[SharedArguments]
     ) -> results.Recommendations:
         """The `k` items most likely to share a basket or a session with one item, or a cart."""
         return self._read(endpoints.TOGETHER, {"item": as_list(items), "k": k, **options})
 
-    def trending(
-        self, k: int = 10, **options: Unpack[RecommendArguments]
-    ) -> results.Recommendations:
+    def trending(self, k: int = 10, **options: Unpack[SharedArguments]) -> results.Recommendations:
         """The `k` items that most people have taken to lately. It is the same for everybody."""
         return self._read(endpoints.TRENDING, {"k": k, **options})
 
@@ -141,6 +148,17 @@ class Reader(ABC):
     def search(self, q: str, k: int = 10) -> results.FoundItems:
         """Up to `k` items whose id is `q`, or whose title holds all of its words."""
         return self._read(endpoints.SEARCH, {"q": q, "k": k})
+
+    def item(self, item: Id) -> results.ItemState:
+        """An item's title and facts, and whether it can be had. Raises `UnknownItemError`.
+
+        A `Client` is shown the private relations only with the admin key.
+        """
+        return self._read(endpoints.ITEM, {}, item=item)
+
+    def edits(self, k: int = 1000, offset: int = 0, after: Id | None = None) -> results.Edits:
+        """A page of the item edits in force. For the next page, pass its `next` as `after`."""
+        return self._read(endpoints.EDITS, {"k": k, "offset": offset, "after": after})
 
     def history(self, user: Id, k: int = 1000, offset: int = 0) -> results.UserHistory:
         """A page of the feedback that counts for a user: an entry for each item, latest first."""

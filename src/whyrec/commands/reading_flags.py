@@ -48,6 +48,35 @@ _FLAGS = [
         "Read nothing from this column. Repeatable.",
     ),
     flag(
+        "private",
+        list[str] | None,
+        "--private",
+        "RELATION",
+        "Keep a relation for filters and rules, and out of the model and of what customers see. "
+        "Margin, cost, stock, supplier and the like are private anyway. Repeatable.",
+    ),
+    flag(
+        "public",
+        list[str] | None,
+        "--public",
+        "RELATION",
+        "Let the model and customers see a relation whose name sounds private. Repeatable.",
+    ),
+    flag(
+        "availability",
+        str | None,
+        "--availability",
+        "RELATION|none",
+        "What says whether an item is in stock.  [default: in_stock, stock and the like]",
+    ),
+    flag(
+        "partial_items",
+        bool | None,
+        "--partial-items/--no-partial-items",
+        None,
+        "The items file is not the whole catalogue: recommend the items that it lacks too.",
+    ),
+    flag(
         "event_names",
         list[str] | None,
         "--event",

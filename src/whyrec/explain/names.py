@@ -9,7 +9,7 @@ import numpy as np
 from whyrec.explain.answer import Node
 from whyrec.explain.english import is_code, value_of
 from whyrec.items.catalogue import Catalogue
-from whyrec.items.filters import caseless, spellings
+from whyrec.items.spelling import caseless, spellings
 from whyrec.storage.bundle import Bundle
 
 N_SAMPLED_VALUES = 100
@@ -73,14 +73,12 @@ class Names:
         catalogue, is_from_node = self._catalogue, directed_relation & 1
         if is_from_node and node >= catalogue.n_trained:
             return True
-        if (facts := catalogue.live_facts.get(node if is_from_node else item)) is None:
+        edit = catalogue.edit_of(node if is_from_node else item)
+        if not edit.overrides(relation := caseless(self.relation(directed_relation >> 1))):
             return True
         tail = self.item(item) if is_from_node else self.node(node)
-        relation, name = self.relation(directed_relation >> 1), (tail and tail["id"]) or ""
-        return any(
-            caseless(own) == caseless(relation) and caseless(name) in spellings(own, value)
-            for own, value in facts
-        )
+        name, own = caseless((tail and tail["id"]) or ""), edit.relations().get(relation)
+        return own is not None and any(name in spellings(relation, value) for value in own.tails)
 
 
 _CODED: WeakKeyDictionary[Bundle, set[tuple[str, bool]]] = WeakKeyDictionary()

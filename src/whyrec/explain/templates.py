@@ -68,6 +68,8 @@ class Sentences(_Section):
     profile: Plain = "Chosen from your history as a whole."
     promoted: Plain = "Promoted."
     not_hidden: Plain = "Not recommended: this item is hidden."
+    not_unavailable: Plain = "Not recommended: this item is not available."
+    not_muted: OfName = "Not recommended: you muted {name}."
     not_disliked: Plain = "Not recommended: you disliked this."
     not_seen: Plain = "Not recommended: you already know this one."
     not_filter: Plain = "Not recommended: it does not pass this list's filters."

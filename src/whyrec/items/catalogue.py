@@ -1,8 +1,8 @@
 """The items that can be served: a bundle's, with the live edits laid over them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import Self
 
@@ -11,30 +11,27 @@ import numpy as np
 from whyrec.arrays import Flags, Floats, Ints
 from whyrec.errors import UnknownItemError
 from whyrec.items.added_rows import AddedRows
+from whyrec.items.columns import LiveFacts
 from whyrec.items.content import Features
+from whyrec.items.edits import NO_EDIT, ItemEdit
 from whyrec.items.filters import FactFilter, TrainedFacts, entity_of
+from whyrec.items.layered import Layered
 from whyrec.items.new_items import NewItems
+from whyrec.items.spelling import caseless
 from whyrec.items.titles import TitleSearch
 from whyrec.score.part import AddedItems
 from whyrec.score.postings import Postings
 from whyrec.search.indices import Indices
-from whyrec.storage.bundle import Bundle
+from whyrec.storage.bundle import Bundle, read_texts
+
+__all__ = ["Catalogue", "Departed", "ItemEdit"]
 
 
 @dataclass(frozen=True)
-class ItemEdit:
-    """What an edit says about one item. A field left at None keeps the bundle's value."""
+class Departed:
+    """The trained items that have left the items file."""
 
-    title: str | None = None
-    facts: Sequence[tuple[str, str]] | None = None
-    """(relation, tail) pairs, which replace all of the item's facts."""
-    hidden: bool | None = None
-    description: str | None = None
-
-
-def _content(edit: ItemEdit) -> object:
-    """All that an added item's vectors are made from."""
-    return edit.title, edit.description, edit.facts
+    items: Ints
 
 
 class Catalogue:
@@ -50,8 +47,9 @@ class Catalogue:
         self.scorer = bundle.scorer
         self.n_trained = self.scorer.n_items
         self.hidden: Flags = bundle.hidden
-        self.edits: dict[str, ItemEdit] = {}
-        self.live_facts: dict[int, list[tuple[str, str]]] = {}
+        self.edits: Layered[ItemEdit] = Layered()
+        """The edits in force: without the fields that have given way to the items file."""
+        self._live_facts = LiveFacts(np.zeros(self.n_trained, bool))
         self._live_titles: dict[int, str] = {}
         self._added_ids: list[str] = []
         self._added_indices: dict[str, int] = {}
@@ -61,6 +59,13 @@ class Catalogue:
         self._new_items = cache(partial(NewItems, bundle))  # Later snapshots share it.
         self._title_search = TitleSearch(bundle)
         self._trained_facts = TrainedFacts(bundle)
+        self.rules = self._trained_facts.rules
+        self._outdated: dict[str, dict[str, int]] = {}
+        if bundle.has_part("outdated"):
+            self._outdated = dict(read_texts(bundle.folder, "outdated"))
+        self._departed: Ints = np.zeros(0, np.intp)
+        if bundle.has_part("departed"):
+            self._departed = bundle.part("departed", Departed).items
 
     def __len__(self) -> int:
         return len(self.hidden)
@@ -148,7 +153,35 @@ class Catalogue:
 
     @cached_property
     def fact_filter(self) -> FactFilter:
-        return FactFilter(self._trained_facts, self.live_facts, len(self))
+        return FactFilter(self._trained_facts, self._live_facts)
+
+    @cached_property
+    def unavailable(self) -> Flags:
+        """The items that are out of stock, or that have left the items file."""
+        return self.fact_filter.unavailable(self._departed)
+
+    @cached_property
+    def barred(self) -> Flags:
+        """The items that no list may hold: the hidden and the unavailable ones."""
+        return self.hidden | self.unavailable
+
+    @cached_property
+    def edited_ids(self) -> list[str]:
+        """The ids, in order, of the items with any edit in force."""
+        return sorted(id_ for id_, edit in self.edits.items() if not edit.is_empty)
+
+    def edit_of(self, index: int) -> ItemEdit:
+        """The edit in force for the item at an index."""
+        return self.edits.get(self.item_id(index)) or NO_EDIT
+
+    def facts(self, index: int) -> dict[str, list[str]]:
+        """The present values of each of an item's relations, private ones included."""
+        edit, facts = self.edit_of(index), dict[str, list[str]]()
+        trained = self._trained_facts.of_item(index) if index < self.n_trained else ()
+        kept = [fact for fact in trained if not edit.overrides(caseless(fact[0]))]
+        for relation, tail in dict.fromkeys(kept + edit.pairs()):
+            facts.setdefault(self.fact_filter.spelled(relation), []).append(tail)
+        return dict(sorted(facts.items()))
 
     @cached_property
     def tie_order(self) -> Ints:
@@ -161,47 +194,72 @@ class Catalogue:
     def edited(self, edits: Mapping[str, ItemEdit | None]) -> Self:
         """A snapshot in which each of these replaces its item's earlier edit, or None withdraws it.
 
-        Make one snapshot at a time: reading the others meanwhile is safe.
+        Make one snapshot at a time: reading the others meanwhile is safe. The work is in proportion
+        to `edits`, but for copies of a few arrays.
         """
-        changes = {id_: edit for id_, edit in edits.items() if edit != self.edits.get(id_)}
+        changes: dict[str, ItemEdit | None] = {}
+        befores: dict[str, ItemEdit] = {}
+        for item_id, edit in edits.items():
+            if edit is not None and item_id in self._outdated:
+                edit = edit.in_force(self._outdated[item_id])
+            if edit is not None and not edit.adds and self.bundle.items.index(item_id) is None:
+                edit = None
+            if edit != (before := self.edits.get(item_id)):
+                changes[item_id], befores[item_id] = edit, before or NO_EDIT
         if not changes:
             return self
         after = copy(self)
-        for name in ("fact_filter", "tie_order"):
+        for name in ("fact_filter", "unavailable", "barred", "edited_ids"):
             vars(after).pop(name, None)
-        for name in ("hidden", "edits", "live_facts", "_live_titles", "_added_indices"):
-            setattr(after, name, getattr(self, name).copy())
-        after._apply(changes)
+        after.edits, after.hidden = self.edits.updated(changes), self.hidden.copy()
+        after._apply({id_: (befores[id_], edit or NO_EDIT) for id_, edit in changes.items()})
         return after
 
-    def _apply(self, changes: Mapping[str, ItemEdit | None]) -> None:
-        arrivals: dict[str, ItemEdit] = {}
-        for item_id, edit in changes.items():
-            before = self.edits.pop(item_id, None)
-            if edit is not None:
-                self.edits[item_id] = edit
-            if self.bundle.items.index(item_id) is not None:
+    def _apply(self, changes: Mapping[str, tuple[ItemEdit, ItemEdit]]) -> None:
+        """Each change is an item's edit before and after."""
+        staying, leaving, arriving = [], [], {}
+        for item_id, (before, after) in changes.items():
+            index = self.index(item_id)
+            if index is not None and (index < self.n_trained or self._is_same(before, after)):
+                staying.append((index, before, after))
                 continue
-            if before is not None and (edit is None or _content(edit) != _content(before)):
-                self._describe(self._added_indices.pop(item_id), ItemEdit(hidden=True))
-            if edit is not None and item_id not in self._added_indices:
-                arrivals[item_id] = edit
-        if arrivals:
-            self._append(list(arrivals), list(arrivals.values()))
-        for item_id, edit in changes.items():
-            if (index := self.index(item_id)) is not None:
-                self._describe(index, edit or ItemEdit())
+            if index is not None:
+                leaving.append((index, before, ItemEdit(hidden=True)))
+            if after.adds:
+                arriving[item_id] = after
+        self._describe(staying + leaving)
+        if leaving or arriving:
+            vars(self).pop("tie_order", None)
+            gone = {index for index, _, _ in leaving}
+            self._added_indices = {
+                id_: i for id_, i in self._added_indices.items() if i not in gone
+            }
+        if arriving:
+            self._append(list(arriving), list(arriving.values()))
+            self._describe([(self.require(id_), NO_EDIT, edit) for id_, edit in arriving.items()])
 
-    def _describe(self, index: int, edit: ItemEdit) -> None:
-        if edit.hidden is None:
-            edit = replace(edit, hidden=index < self.n_trained and bool(self.bundle.hidden[index]))
-        self.hidden[index] = edit.hidden
-        self.live_facts.pop(index, None)
-        self._live_titles.pop(index, None)
-        if edit.facts is not None:
-            self.live_facts[index] = list(edit.facts)
-        if edit.title is not None:
-            self._live_titles[index] = edit.title
+    def _is_same(self, before: ItemEdit, after: ItemEdit) -> bool:
+        """Whether an added item stays, with nothing changed that its vectors are made from."""
+        old, new = ((e.title, e.description, self._public_facts(e)) for e in (before, after))
+        return after.adds and old == new
+
+    def _public_facts(self, edit: ItemEdit) -> list[tuple[str, str]]:
+        return [fact for fact in edit.pairs() if not self.rules.is_private(fact[0])]
+
+    def _describe(self, changes: list[tuple[int, ItemEdit, ItemEdit]]) -> None:
+        """Record items' visibility, titles and facts, given each one's edit before and after."""
+        self._live_facts = self._live_facts.updated(changes, len(self))
+        titles = {}
+        for index, before, after in changes:
+            if after.hidden is not None:
+                self.hidden[index] = after.hidden
+            elif before.hidden is not None:
+                self.hidden[index] = index < self.n_trained and self.bundle.hidden[index]
+            if after.title != before.title:
+                titles[index] = after.title
+        if titles:
+            merged = (self._live_titles | titles).items()
+            self._live_titles = {index: title for index, title in merged if title is not None}
 
     def _append(self, item_ids: list[str], edits: list[ItemEdit]) -> None:
         new_items = self.new_items
@@ -211,7 +269,7 @@ class Catalogue:
         is_newest = self._rows.n_rows == len(self._added_ids)
         if not is_newest or self._rows.n_rows + len(item_ids) > self._rows.capacity:
             self._rows = self._rows.compacted(self._renumber() - self.n_trained, len(item_ids))
-        facts = [self.resolve_facts(edit.facts or ()) for edit in edits]
+        facts = [self.resolve_facts(self._public_facts(edit)) for edit in edits]
         features = [
             new_items.features([tail for _, tail in own], edit.title, edit.description)
             for own, edit in zip(facts, edits, strict=True)
@@ -242,6 +300,6 @@ class Catalogue:
         self._added_features = self._added_features.renumbered(kept, self.n_trained)
         self._word_links = self._word_links.renumbered(kept, self.n_trained)
         moves = dict(zip(kept.tolist(), self._added_indices.values(), strict=True))
-        self.live_facts = {moves.get(i, i): facts for i, facts in self.live_facts.items()}
+        self._live_facts = self._live_facts.renumbered(np.append(np.arange(self.n_trained), kept))
         self._live_titles = {moves.get(i, i): title for i, title in self._live_titles.items()}
         return kept

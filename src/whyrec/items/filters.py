@@ -1,52 +1,33 @@
 """Filters on facts: OR within one relation, AND across relations, ranges, and negation."""
 
 import math
-import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import orjson
 
 from whyrec.arrays import Flags, Floats, Ints, offsets_of
 from whyrec.errors import RequestError
-from whyrec.storage.bundle import Bundle
+from whyrec.items.columns import Column, LiveFacts, PrivateFacts, Values
+from whyrec.items.relations import RelationRules, is_out_of_stock
+from whyrec.items.spelling import (
+    caseless,
+    number_in,
+    spelled_number,
+    spellings,
+    truth_word,
+    value_key,
+)
+from whyrec.storage.bundle import Bundle, read_texts
 
 RELATIONS_NAMED = 20
 RESULTS_KEPT = 64
-_TRUTH_WORDS = {
-    **dict.fromkeys(["yes", "true", "1", "y", "t"], "yes"),
-    **dict.fromkeys(["no", "false", "0", "n", "f"], "no"),
-}
+MATCHES_KEPT = 512
 _entities_by_bundle: WeakKeyDictionary[Bundle, dict[str, int]] = WeakKeyDictionary()
-
-
-def caseless(text: str) -> str:
-    """The form in which relations and values are compared: `Drama` and `DRAMA` have the same."""
-    return unicodedata.normalize("NFC", text).casefold().strip()
-
-
-def truth_word(text: str) -> str | None:
-    """`yes` or `no` for any way to write them, such as `TRUE` or `0`, and otherwise None."""
-    return _TRUTH_WORDS.get(caseless(text))
-
-
-def spellings(relation: str, value: str) -> list[str]:
-    """The caseless tails that are this value of this relation.
-
-    A column's codes and answers carry their relation, as in `brand_id 5` and `organic yes`.
-    """
-    relation, value = caseless(relation), caseless(value)
-    found = [value, f"{relation} {value}"]
-    if word := _TRUTH_WORDS.get(value.removeprefix(f"{relation} ")):
-        found.append(f"{relation} {word}")
-        if value not in "yntf":  # Alone, a letter is more often a grade or a size.
-            found += ("yes", "true", "1") if word == "yes" else ("no", "false", "0")
-    return list(dict.fromkeys(found))
 
 
 def entity_of(bundle: Bundle, relation: str, tail: str) -> int | None:
@@ -91,27 +72,17 @@ class Condition(NamedTuple):
     def covers(self, numbers: Floats) -> Flags:
         return (self.low <= numbers) & (numbers <= self.high)
 
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan
-
-
-def _value_key(relation: str, tail: str) -> object:
-    """What is the same for every spelling of one value of a caseless relation."""
-    value = caseless(tail).removeprefix(f"{relation} ")
-    if math.isfinite(number := _number(value)) and abs(number) < 2**53:
-        return number
-    return value if value in "yntf" else _TRUTH_WORDS.get(value, value)
+    def rows_of(self, column: Column) -> Ints:
+        """The items that meet the condition in a column. An item can be listed more than once."""
+        is_matching = column.values.matching(self.names, self.low, self.high)
+        return column.items[is_matching.take(column.codes)]
 
 
 def _bounds(value: str) -> tuple[float, float]:
     low, dots, high = value.partition("..")
     if not dots:
-        return _number(value), _number(value)
-    return _number(low or "-inf"), _number(high or "inf")
+        return number_in(value), number_in(value)
+    return number_in(low or "-inf"), number_in(high or "inf")
 
 
 class Groups:
@@ -138,20 +109,81 @@ class TrainedFacts:
     """A bundle's facts about items, gathered by relation when a filter first names it."""
 
     def __init__(self, bundle: Bundle) -> None:
-        self.bundle = bundle
+        self.bundle, self.rules = bundle, RelationRules.of(bundle.manifest.reading)
+        self.groups: dict[str, tuple[Flags, Column | None, Groups]] = {}
+        """For each caseless relation, the latest `Groups`, after the live facts behind it."""
         self._pairs: dict[str, tuple[Ints, Ints]] = {}
         self._numbers: dict[str, tuple[Ints, Floats]] = {}
         self._tails: dict[str, dict[str, list[int]]] = {}
+        self._matches: dict[tuple[str, str], Ints] = {}
 
     @cached_property
     def exact_numbers(self) -> dict[str, Floats]:
         if not self.bundle.has_part("numbers"):
             return {}
-        names = orjson.loads((self.bundle.folder / "numbers.json").read_bytes())
+        names = read_texts(self.bundle.folder, "numbers")
         return dict(zip(names, self.bundle.part("numbers", Numbers).values, strict=True))
+
+    @cached_property
+    def private(self) -> dict[str, Column]:
+        """The relations that training kept out of the graph."""
+        if not self.bundle.has_part("private"):
+            return {}
+        stored, columns = self.bundle.part("private", PrivateFacts), {}
+        for place, (name, texts) in enumerate(read_texts(self.bundle.folder, "private")):
+            own = slice(*stored.offsets[place : place + 2])
+            columns[name] = Column(name, stored.items[own], stored.places[own] + 2, Values(texts))
+        return columns
+
+    @cached_property
+    def relations(self) -> dict[str, list[str]]:
+        """Each relation's spellings, by its caseless name."""
+        by_name: dict[str, list[str]] = {}
+        for name in sorted({*self.bundle.relations.ids, *self.exact_numbers, *self.private}):
+            by_name.setdefault(caseless(name), []).append(name)
+        return by_name
+
+    @cached_property
+    def out_of_stock(self) -> dict[str, Ints]:
+        """For each caseless relation of availability, the items that it says cannot be had."""
+        return {
+            key: np.concatenate([_out_of_stock(name, *self.values(name)) for name in names])
+            for key, names in self.relations.items()
+            if self.rules.is_availability(names[0])
+        }
+
+    def of_item(self, item: int) -> Iterator[tuple[str, str]]:
+        """A trained item's facts as (relation, tail), with exact numbers and bare codes."""
+        bundle, graph, n_items = self.bundle, self.bundle.graph, len(self.bundle.items)
+        numbers = {name: values.item(item) for name, values in self.exact_numbers.items()}
+        numbers = {name: number for name, number in numbers.items() if not math.isnan(number)}
+        edges = graph.edges(item)
+        columns = (
+            column[edges].tolist() for column in (graph.relations, graph.tails, graph.inverse)
+        )
+        for index, node, is_inverse in zip(*columns, strict=True):
+            if (relation := bundle.relations[index]) in numbers:
+                continue
+            if node >= n_items:
+                yield relation, bundle.entities[node - n_items].removeprefix(f"{relation} ")
+            elif not is_inverse:
+                yield relation, bundle.items[node]
+        yield from ((name, spelled_number(number)) for name, number in numbers.items())
+        for name, column in self.private.items():
+            for code in column.codes[column.items == item].tolist():
+                yield name, column.values.texts[code]
 
     def matching(self, condition: Condition) -> Ints:
         """The trained items that meet the condition. An item can be listed more than once."""
+        if (items := self._matches.get(key := condition[:2])) is None:
+            if len(self._matches) >= MATCHES_KEPT:
+                self._matches = {}
+            items = self._matches[key] = self._matching(condition)
+        return items
+
+    def _matching(self, condition: Condition) -> Ints:
+        if (column := self.private.get(condition.relation)) is not None:
+            return condition.rows_of(column)
         by_name = self._tails_of(condition.relation)
         nodes = [node for name in condition.names for node in by_name.get(name, ())]
         if (item := self.bundle.items.index(condition.value)) is not None:
@@ -165,6 +197,8 @@ class TrainedFacts:
 
     def values(self, relation: str) -> tuple[Ints, list[str], Ints]:
         """The relation's facts: each one's item, the distinct values, and each one's value."""
+        if (column := self.private.get(relation)) is not None:
+            return column.facts()
         if (numbers := self.exact_numbers.get(relation)) is not None:
             items: Ints = np.flatnonzero(~np.isnan(numbers))
             distinct, places = np.unique(numbers[items], return_inverse=True)
@@ -208,24 +242,26 @@ class TrainedFacts:
                 items, tails = self._pairs_of(relation)
                 items, tails = items[tails >= n_items], tails[tails >= n_items]
                 entities, places = np.unique(tails - n_items, return_inverse=True)
-                numbers = np.array([_number(self.bundle.entities[e]) for e in entities])[places]
+                numbers = np.array([number_in(self.bundle.entities[e]) for e in entities])[places]
             self._numbers[relation] = items, numbers
         return self._numbers[relation]
+
+
+def _out_of_stock(relation: str, items: Ints, tails: list[str], places: Ints) -> Ints:
+    """The items whose every value says so. One with a row for each size may have both answers."""
+    is_out = np.array([is_out_of_stock(relation, tail) for tail in tails], bool).take(places)
+    is_in_stock = np.zeros(items.max(initial=0) + 1, bool)
+    is_in_stock[items[~is_out]] = True
+    return items[~is_in_stock.take(items)]
 
 
 class FactFilter:
     """Applies filters to one snapshot of the catalogue, whose live facts replace the bundle's."""
 
-    def __init__(
-        self,
-        trained: TrainedFacts,
-        live_facts: Mapping[int, Sequence[tuple[str, str]]],
-        n_items: int,
-    ) -> None:
-        self._trained, self._live_facts, self._n_items = trained, live_facts, n_items
-        self._live_numbers: dict[str, Floats] = {}
-        self._results: dict[tuple[str, ...], Flags] = {}
-        self._groups: dict[str, Groups] = {}
+    def __init__(self, trained: TrainedFacts, live: LiveFacts) -> None:
+        self._trained, self._live, self._n_items = trained, live, len(live.is_replaced)
+        self._results: dict[tuple[object, ...], Flags] = {}
+        self._overridden: dict[str, Flags] = {}
 
     def passing(self, filters: tuple[str, ...], *, lenient: bool = False) -> Flags:
         """A flag for each item. The array is shared, and read-only.
@@ -237,43 +273,82 @@ class FactFilter:
                 return np.zeros(self._n_items, bool)
             filters = tuple(text for text in filters if text not in unknown)
         if (passing := self._results.get(filters)) is None:
-            if len(self._results) >= RESULTS_KEPT:
-                self._results = {}
-            passing = self._results[filters] = self._evaluate(filters)
-            passing.flags.writeable = False
+            passing = self._kept(filters, self._evaluate(filters))
         return passing
+
+    def having(self, facts: tuple[tuple[str, str], ...]) -> Flags:
+        """Flags the items that have any of these (relation, tail) pairs. The array is shared."""
+        if (flags := self._results.get(key := (facts,))) is None:
+            flags = np.zeros(self._n_items, bool)
+            for relation, tail in facts:
+                self._mark(Condition(relation, tail, *_bounds(tail)), flags)
+            self._kept(key, flags)
+        return flags
+
+    def unavailable(self, departed: Ints) -> Flags:
+        """Flags the items that are out of stock, or `departed` with no edit of their stock."""
+        flags, has_left = np.zeros((2, self._n_items), bool)
+        has_left[departed] = True
+        for key, items in self._trained.out_of_stock.items():
+            flags[items[~self._is_overridden(key).take(items)]] = True
+        for column in self._live.columns.values():
+            if self._trained.rules.is_availability(column.relation):
+                facts = column.facts()
+                flags[_out_of_stock(column.relation, *facts)] = True
+                has_left[facts[0]] = False
+        unavailable: Flags = flags | has_left
+        return unavailable
+
+    def _kept(self, key: tuple[object, ...], flags: Flags) -> Flags:
+        if len(self._results) >= RESULTS_KEPT:
+            self._results = {}
+        flags.flags.writeable = False
+        self._results[key] = flags
+        return flags
 
     def _evaluate(self, filters: tuple[str, ...]) -> Flags:
         by_relation: dict[str, Flags] = defaultdict(lambda: np.zeros(self._n_items, bool))
         refused = np.zeros(self._n_items, bool)
         for condition in map(self.parse, filters):
             flags = refused if condition.is_negated else by_relation[caseless(condition.relation)]
-            for relation in self._relations[caseless(condition.relation)]:
-                own = condition._replace(relation=relation)
-                trained = self._trained.matching(own)
-                flags[trained[~self._is_edited[trained]]] = True
-                flags[self._live_matching(own)] = True
+            self._mark(condition, flags)
         passing: Flags = np.all([~refused, *by_relation.values()], axis=0)
         return passing
 
+    def _mark(self, condition: Condition, flags: Flags) -> None:
+        key = caseless(condition.relation)
+        for relation in self._trained.relations.get(key, ()):
+            trained = self._trained.matching(condition._replace(relation=relation))
+            flags[trained[~self._is_overridden(key).take(trained)]] = True
+        if (column := self._live.columns.get(key)) is not None:
+            flags[condition.rows_of(column)] = True
+
+    def _is_overridden(self, relation: str) -> Flags:
+        if relation not in self._overridden:
+            self._overridden[relation] = self._live.is_overridden(relation)
+        return self._overridden[relation]
+
     def groups(self, relation: str) -> Groups:
         """The items by their values of a relation. With an unknown relation, no item has any."""
-        if (key := caseless(relation)) not in self._groups:
-            numbers: dict[object, int] = {}
-            items: list[Ints] = [np.zeros(0, np.intp)]
-            values = items.copy()
-            for name in self._relations.get(key, ()):
-                owners, tails, places = self._trained.values(name)
-                found = [numbers.setdefault(_value_key(key, t), len(numbers)) for t in tails]
-                is_kept = ~self._is_edited[owners]
-                items.append(owners[is_kept])
-                values.append(np.array(found, np.intp)[places[is_kept]])
-                for tail, edited in self._live.get(name, {}).items():
-                    number = numbers.setdefault(_value_key(key, tail), len(numbers))
-                    items.append(np.array(edited, np.intp))
-                    values.append(np.full(len(edited), number))
-            self._groups[key] = Groups(np.concatenate(items), np.concatenate(values), self._n_items)
-        return self._groups[key]
+        key, is_replaced = caseless(relation), self._live.is_replaced
+        column, known = self._live.columns.get(key), self._trained.groups.get(key)
+        if known is not None and known[0] is is_replaced and known[1] is column:
+            return known[2]
+        parts = []
+        for name in self._trained.relations.get(key, ()):
+            owners, tails, places = self._trained.values(name)
+            is_kept = ~self._is_overridden(key).take(owners)
+            parts.append((owners[is_kept], tails, places[is_kept]))
+        numbers: dict[object, int] = {}
+        items: list[Ints] = [np.zeros(0, np.intp)]
+        values = items.copy()
+        for owners, tails, places in [*parts, column.facts()] if column else parts:
+            found = [numbers.setdefault(value_key(key, tail), len(numbers)) for tail in tails]
+            items.append(owners)
+            values.append(np.array(found, np.intp)[places])
+        groups = Groups(np.concatenate(items), np.concatenate(values), self._n_items)
+        self._trained.groups[key] = is_replaced, column, groups
+        return groups
 
     def parse(self, text: str) -> Condition:
         """The condition that a filter states. Raises a RequestError that says what is wrong."""
@@ -290,13 +365,19 @@ class FactFilter:
             raise RequestError(f"The range in the filter {text!r} ends before it starts.")
         return Condition(relation, value, low, high, text.startswith("!"))
 
-    def require(self, relation: str) -> None:
-        """Raise a RequestError that lists the relations, unless some item has this one."""
-        if caseless(relation) not in self._relations:
-            names = sorted(each[0] for each in self._relations.values())
+    def require(self, relation: str, *, must_be_public: bool = False) -> None:
+        """Raise a RequestError that lists the public relations, unless some item has this one."""
+        is_private = self._trained.rules.is_private
+        name = self._relations.get(caseless(relation))
+        if name is None or (must_be_public and is_private(name)):
+            names = sorted(name for name in self._relations.values() if not is_private(name))
             known = ", ".join(map(repr, names[:RELATIONS_NAMED])) or "none"
-            more = ", and more" if len(self._relations) > RELATIONS_NAMED else ""
+            more = ", and more" if len(names) > RELATIONS_NAMED else ""
             raise RequestError(f"No fact has the relation {relation!r}. Relations: {known}{more}.")
+
+    def spelled(self, relation: str) -> str:
+        """A relation's name as the catalogue spells it."""
+        return self._relations.get(caseless(relation), relation)
 
     def _split(self, text: str) -> tuple[str, str] | None:
         """Either side may hold colons, so the relation is the longest known one that fits."""
@@ -308,35 +389,7 @@ class FactFilter:
         return None
 
     @cached_property
-    def _relations(self) -> dict[str, list[str]]:
-        """Each relation's spellings, by its caseless name."""
-        names = {*self._trained.bundle.relations.ids, *self._trained.exact_numbers, *self._live}
-        by_name: dict[str, list[str]] = {}
-        for name in sorted(names):
-            by_name.setdefault(caseless(name), []).append(name)
-        return by_name
-
-    @cached_property
-    def _is_edited(self) -> Flags:
-        is_edited = np.zeros(self._n_items, bool)
-        is_edited[list(self._live_facts)] = True
-        return is_edited
-
-    @cached_property
-    def _live(self) -> dict[str, dict[str, list[int]]]:
-        """The edited items, by relation and then by caseless tail."""
-        live: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for item, facts in self._live_facts.items():
-            for relation, tail in facts:
-                live[relation][caseless(tail)].append(item)
-        return live
-
-    def _live_matching(self, condition: Condition) -> list[int]:
-        by_tail = self._live.get(condition.relation, {})
-        tails = condition.names
-        if not math.isnan(condition.low):
-            if condition.relation not in self._live_numbers:
-                self._live_numbers[condition.relation] = np.array(list(map(_number, by_tail)))
-            covered = condition.covers(self._live_numbers[condition.relation]).tolist()
-            tails += [tail for tail, is_covered in zip(by_tail, covered, strict=True) if is_covered]
-        return [item for tail in tails for item in by_tail.get(tail, ())]
+    def _relations(self) -> dict[str, str]:
+        """Each relation's name, by its caseless one."""
+        live = {key: column.relation for key, column in self._live.columns.items()}
+        return live | {key: names[0] for key, names in self._trained.relations.items()}

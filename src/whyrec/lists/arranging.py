@@ -33,6 +33,8 @@ class Source(NamedTuple):
     heads: Iterable[tuple[Ranked, bool]] = ()
     """Ever longer starts of the list under the request's own options, which cost less than scoring
     every item. Each comes with whether it is the whole list."""
+    muted: tuple[tuple[str, str], ...] = ()
+    """The facts whose items this list must not hold."""
 
 
 class Page(NamedTuple):
@@ -84,9 +86,11 @@ class Arrangement:
 
     @cached_property
     def is_eligible(self) -> Flags:
-        """A flag for each item: visible, not left out, and passing every filter."""
+        """A flag for each item: on offer, not left out or muted, and passing every filter."""
         flags = on_offer(self._catalogue, self._options) & self._rules.passing
         flags[self._source.left_out] = False
+        if self._source.muted:
+            flags &= ~self._catalogue.fact_filter.having(self._source.muted)
         return flags
 
     def _take_pins(self) -> None:

@@ -22,10 +22,10 @@ def left_out(catalogue: Catalogue, history: History, options: ListOptions) -> In
 
 
 def on_offer(catalogue: Catalogue, options: ListOptions) -> Flags:
-    """A new array that flags the visible items which pass the filters."""
+    """A new array that flags the visible and available items which pass the filters."""
     if options.filters:
-        return catalogue.fact_filter.passing(options.filters) > catalogue.hidden
-    return ~catalogue.hidden
+        return catalogue.fact_filter.passing(options.filters) > catalogue.barred
+    return ~catalogue.barred
 
 
 def filtered(catalogue: Catalogue, ranked: Ranked, options: ListOptions) -> Ranked:
@@ -40,9 +40,13 @@ def why_empty(catalogue: Catalogue, history: History, options: ListOptions) -> s
     """A sentence that says why the list for this history and these options has no item."""
     if catalogue.hidden.all():
         return "Every item is hidden."
+    if catalogue.barred.all():
+        return "Every item is hidden or unavailable."
     if not (is_eligible := on_offer(catalogue, options)).any():
         passing = catalogue.fact_filter.passing
         unmatched = [text for text in options.filters if not passing((text,)).any()]
+        if not unmatched and passing(options.filters).any():
+            return "Every item that matches the filters is hidden or unavailable."
         return f"No item matches {' or '.join(map(repr, unmatched)) or 'the filters'}."
     is_eligible[left_out(catalogue, history, options)] = False
     if n_eligible := np.count_nonzero(is_eligible):

@@ -47,7 +47,7 @@ class Ordering:
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue, self._scorer = catalogue, catalogue.scorer
         self._indices = catalogue.indices
-        hidden, bundle_hidden = catalogue.hidden[: catalogue.n_trained], catalogue.bundle.hidden
+        hidden, bundle_hidden = catalogue.barred[: catalogue.n_trained], catalogue.bundle.hidden
         # Precomputed lists and searches leave out what the bundle hides, so an item that an edit
         # reveals is merged in afterwards, as added items are. Both are *extras*.
         self._unsearched = hidden | bundle_hidden

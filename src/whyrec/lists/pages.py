@@ -15,12 +15,14 @@ from whyrec.lists.options import ListOptions
 from whyrec.lists.recommender import Recommender
 from whyrec.lists.rules import Rules
 from whyrec.lists.trending import Trending, with_shares
+from whyrec.live.mutes import muted_facts, trained_mutes
 from whyrec.scenario import DEFAULT, Cap, Scenario
 from whyrec.score.ranking import Ranked
 from whyrec.score.scoring import Query
 from whyrec.search.report import DEEP
 
 NO_SCENARIO = Scenario()
+NOBODY = History.of()
 RULES_KEPT = 64
 
 
@@ -35,6 +37,7 @@ class Lists:
     ) -> None:
         self._recommender, self._catalogue = recommender, recommender.catalogue
         self._scenarios, self._trending = scenarios, trending
+        self._mutes = trained_mutes(self._catalogue.bundle)
         self._known_rules: dict[object, Rules] = {}
 
     def scenario(self, name: str | None) -> Scenario:
@@ -71,13 +74,16 @@ class Lists:
         """The list of a trained user with no new feedback, or None if it takes real work."""
         if self.has_rules(options) or self._trending.is_weighed:
             return None
+        if (mutes := self._mutes.get(user_index)) and muted_facts(mutes):
+            return None
         ranked = self._recommender.precomputed(user_index, options)
         return None if ranked is None else Page(*ranked)
 
     def top_picks(self, requests: Sequence[tuple[History, ListOptions]]) -> list[Page]:
         """A page of each history's list. Their searches are shared, which is faster."""
         are_ruled = [
-            self._trending.is_weighed or self.has_rules(options) for _, options in requests
+            self._trending.is_weighed or history.muted or self.has_rules(options)
+            for history, options in requests
         ]
         plain = [
             (history, _head(options, self._head_length(history)) if is_ruled else options)
@@ -104,31 +110,43 @@ class Lists:
                 self._head_length(history),
                 first,
             ),
+            history.muted,
         )
         if self._trending.is_weighed:
             source = with_shares(source, self._trending.shares(history))
         return Arrangement(self._catalogue, source, options, self.rules(options))
 
-    def similar(self, item: int, options: ListOptions) -> Page:
-        """A page of the items most like one item."""
+    def similar(self, item: int, options: ListOptions, reader: History = NOBODY) -> Page:
+        """A page of the items most like one item, less those that `reader` mutes or withholds."""
         recommender, catalogue = self._recommender, self._catalogue
-        if not self.has_rules(options):
+        if not (self.has_rules(options) or reader.muted or len(reader.withheld)):
             return Page(*recommender.similar(item, options))
         source = Source(
             self._scoring(lambda: recommender.similar_query(item, options)),
-            np.append(excluded(catalogue, options), item),
+            np.concatenate([excluded(catalogue, options), [item], reader.withheld]),
             self._heads(lambda head: recommender.similar(item, head), options, DEEP),
+            reader.muted,
         )
         return Arrangement(catalogue, source, options, self.rules(options)).page()
 
-    def of_scores(self, scores: Floats, options: ListOptions, items: Ints | None = None) -> Page:
-        """A page by the `scores` of every item or, if `items` are given, of those alone."""
+    def of_scores(
+        self,
+        scores: Floats,
+        options: ListOptions,
+        items: Ints | None = None,
+        reader: History = NOBODY,
+    ) -> Page:
+        """A page by the `scores` of every item or, if `items` are given, of those alone.
+
+        It leaves out the items that `reader`, the history of the list's user, mutes or withholds.
+        """
         if items is not None:
             scores, given = np.full(len(self._catalogue), -np.inf, np.float32), scores
             scores[items] = given
         source = Source(
             lambda wanted: scores if wanted is None else scores[wanted],
-            excluded(self._catalogue, options),
+            np.concatenate([excluded(self._catalogue, options), reader.withheld]),
+            muted=reader.muted,
         )
         return Arrangement(self._catalogue, source, options, self.rules(options)).page()
 

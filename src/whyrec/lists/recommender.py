@@ -32,7 +32,7 @@ class Recommender:
         self._scorer, self._indices = catalogue.scorer, catalogue.indices
         self._ordering = Ordering(catalogue)
         self._n_extra = self._ordering.n_extra
-        hidden = catalogue.hidden[: catalogue.n_trained]
+        hidden = catalogue.barred[: catalogue.n_trained]
         self._hides_more = bool((hidden > catalogue.bundle.hidden).any())
         self._is_small = len(catalogue) * self._scorer.blend.width <= SMALL_TABLE
 
@@ -141,7 +141,7 @@ class Recommender:
             return NOTHING
         items, scores = filtered(self.catalogue, known, options)
         if self._hides_more or options.exclude:
-            is_kept = ~self.catalogue.hidden[items]
+            is_kept = ~self.catalogue.barred[items]
             if options.exclude:
                 is_kept &= ~np.isin(items, excluded(self.catalogue, options), kind="sort")
             items, scores = items[is_kept], scores[is_kept]

@@ -61,4 +61,4 @@ def with_shares(source: Source, shares: Floats) -> Source:
         best = top_k(np.where(is_sure, scores, -np.inf), len(items))
         return Ranked(items[best.items], best.scores), is_whole
 
-    return Source(score, source.left_out, (merged(*head) for head in source.heads))
+    return source._replace(score=score, heads=(merged(*head) for head in source.heads))

@@ -25,6 +25,7 @@ from whyrec.feedback import (
 from whyrec.history import EventLog, History, events_of
 from whyrec.items.catalogue import Catalogue
 from whyrec.live.archive import Position
+from whyrec.live.mutes import MUTE_TYPES, latest_mutes, muted_facts, trained_mutes
 from whyrec.live.records import Deletion, Event, identity
 from whyrec.storage.bundle import Bundle
 
@@ -50,6 +51,13 @@ def trained_events(bundle: Bundle) -> Events:
     return event_log(bundle).events(0, len(bundle.histories))
 
 
+def trained_history(bundle: Bundle, user_index: int) -> History:
+    """A trained user's history as the bundle has it, with their mutes."""
+    history = bundle.histories[user_index]
+    history.muted = muted_facts(trained_mutes(bundle).get(user_index, ()))
+    return history
+
+
 def merged_history(
     catalogue: Catalogue, user: str, events: Sequence[Event], deletion: Deletion | None = None
 ) -> tuple[History, list[str]]:
@@ -64,6 +72,19 @@ def merged_history(
         events = [event for event in events if not deletion.covers(event)]
         if deletion.stamp > Position.of(bundle.manifest).deleted:
             index = None
+    mutes = None if index is None else trained_mutes(bundle).get(index)
+    on_items = [event for event in events if event.type not in MUTE_TYPES]
+    history, unknown = _on_items(catalogue, index, on_items)
+    if mutes or len(on_items) < len(events):
+        history = replace(history, muted=muted_facts(latest_mutes(events, mutes or ())))
+    return history, unknown
+
+
+def _on_items(
+    catalogue: Catalogue, index: int | None, events: Sequence[Event]
+) -> tuple[History, list[str]]:
+    """`merged_history` but for mutes. `index` is the user's row in the bundle, if that counts."""
+    bundle = catalogue.bundle
     if not events:
         return NO_HISTORY if index is None else bundle.histories[index], []
 

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
@@ -9,15 +11,16 @@ import numpy as np
 
 from whyrec.errors import RequestError, UnknownScenarioError
 from whyrec.explain import Question
-from whyrec.feedback import Kind
+from whyrec.feedback import Kind, fates, ignored_pairs
 from whyrec.history import History
 from whyrec.items.catalogue import Catalogue
 from whyrec.lists import eligibility
 from whyrec.lists.arranging import Page
 from whyrec.lists.click import click_probabilities, is_relative
 from whyrec.lists.options import ListOptions
-from whyrec.live.feedback_types import IGNORE, feedback_types
-from whyrec.live.merge import visitor_history
+from whyrec.live.feedback_types import DROPPED, feedback_types
+from whyrec.live.merge import event_log, visitor_history
+from whyrec.live.mutes import MUTE_TYPES, muted_facts, trained_mutes
 from whyrec.queries import requests
 from whyrec.queries.fields import unix_seconds
 from whyrec.queries.snapshot import Snapshot
@@ -58,10 +61,12 @@ def _typed_events(
         raise RequestError(
             f"{unknown[0]!r} is not a feedback type. Use one of: {', '.join(types)}."
         )
+    if any(types[event.type] in MUTE_TYPES for event in history):
+        raise RequestError("A history cannot hold a mute. Use a filter such as !brand:Acme.")
     return [
         (event.item, types[event.type], unix_seconds(event.timestamp) if event.timestamp else None)
         for event in history
-        if types[event.type] != IGNORE
+        if types[event.type] != DROPPED
     ]
 
 
@@ -98,8 +103,12 @@ def word_promotions(snapshot: Snapshot, entries: list[Json]) -> None:
 def why_empty(snapshot: Snapshot, history: History, options: ListOptions) -> str:
     """A sentence that says why a list has no item."""
     lists = snapshot.lists
-    if lists.has_rules(options) and len(snapshot.recommender.recommend(history, options).items):
-        return "The scenario's rules or the caps leave no item for this page."
+    is_ruled = lists.has_rules(options)
+    if (is_ruled or history.muted) and len(snapshot.recommender.recommend(history, options).items):
+        causes = ["the scenario's rules or the caps"] * is_ruled + ["the user's mutes"] * bool(
+            history.muted
+        )
+        return f"{', or '.join(causes).capitalize()} leave no item for this page."
     return eligibility.why_empty(snapshot.catalogue, history, options)
 
 
@@ -142,7 +151,7 @@ def rank(subject: Subject, candidates: requests.Candidates) -> Json:
     items = np.array([index for index in indices.values() if index is not None], np.intp)
     chances = click_probabilities(snapshot.bundle, catalogue.scorer, subject.history, items)
     odds = np.clip(chances, 1e-30, None) / np.clip(1 - chances, 1e-30, None)
-    page = snapshot.lists.of_scores(np.log(odds), candidates.options, items)
+    page = snapshot.lists.of_scores(np.log(odds), candidates.options, items, subject.history)
     entries, by_item = _scored_items(catalogue, page), dict(zip(items, chances, strict=True))
     for entry, item in zip(entries, page.items, strict=True):
         entry["probability"] = float(by_item[item])
@@ -156,21 +165,27 @@ def similar(subject: Subject, query: requests.SimilarQuery, item: str) -> Json:
     """The items most like one item."""
     snapshot, catalogue = subject.snapshot, subject.snapshot.catalogue
     index = catalogue.require(item)
-    items = _scored_items(catalogue, snapshot.lists.similar(index, query.options))
+    items = _scored_items(catalogue, snapshot.lists.similar(index, query.options, subject.history))
     answer: Json = {"item": item, "model": snapshot.version, "items": items}
     if not items:
-        answer["reason"] = why_empty(snapshot, History.of(dislike=[index]), query.options)
+        reader = replace(History.of(dislike=[index]), muted=subject.history.muted)
+        answer["reason"] = why_empty(snapshot, reader, query.options)
     if query.explain:
         snapshot.explainer.add_similar_reasons(index, items)
         word_promotions(snapshot, items)
-    return _with_status(answer, subject)
+    return _with_status(answer, subject._replace(unknown=[]))
 
 
 def audience(subject: Subject, query: requests.AudienceQuery, item: str) -> Json:
     """The trained users who are most likely to want an item, and have not met it."""
     snapshot = subject.snapshot
     index = snapshot.catalogue.require(item)
-    rows, scores = snapshot.recommender.audience(index, query.k, snapshot.deleted)
+    having, left_out = snapshot.catalogue.fact_filter.having, set(snapshot.deleted)
+    has_fact = cache(lambda fact: having((fact,))[index])
+    for row, mutes in trained_mutes(snapshot.bundle).items():
+        if any(map(has_fact, muted_facts(mutes))):
+            left_out.add(snapshot.bundle.users[row])
+    rows, scores = snapshot.recommender.audience(index, query.k, left_out)
     users = [
         {"user": snapshot.bundle.users[row], "score": score}
         for row, score in zip(rows.tolist(), scores.tolist(), strict=True)
@@ -199,8 +214,23 @@ def user_history(subject: Subject, query: requests.HistoryQuery) -> Json:
         }
         for item, kind, time in zip(*columns, strict=True)
     ]
-    answer = {"user": subject.user, "model": subject.snapshot.version, "total": len(history)}
+    answer: Json = {"user": subject.user, "model": subject.snapshot.version, "total": len(history)}
+    corrections = {
+        "muted": [{"relation": relation, "tail": tail} for relation, tail in history.muted],
+        "ignored": [_named(catalogue, item) for item in _ignored(catalogue, history)],
+    }
+    answer |= {name: listed for name, listed in corrections.items() if listed}
     return _with_status({**answer, "history": entries}, subject)
+
+
+def _ignored(catalogue: Catalogue, history: History) -> list[int]:
+    if not len(history.withheld):
+        return []
+    events, row = history.events, history.user_index or 0
+    events = event_log(catalogue.bundle).events(row, row + 1) if events is None else events
+    items = ignored_pairs(events, fates(events)).astype(np.int32)  # A pair's lower half.
+    ignored: list[int] = items[items < len(catalogue)].tolist()
+    return ignored
 
 
 def some_users(subject: Subject, query: requests.UsersQuery) -> Json:

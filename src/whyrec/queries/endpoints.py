@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from whyrec.queries import answers, placements, requests, results
+from whyrec.queries import answers, items, placements, requests, results
 from whyrec.queries.fields import Strict
 
 R = TypeVar("R", bound=results.Result)
@@ -26,6 +26,8 @@ class Read(Generic[R]):
     answer: Callable[..., answers.Json]
     description: str
     is_admin: bool = False
+    has_private: bool = False
+    """`answer` also takes `is_admin`, and tells an admin more."""
 
 
 RECOMMEND = Read(
@@ -71,7 +73,7 @@ RANK = Read(
     requests.Candidates,
     results.Ranking,
     answers.rank,
-    "Order items by click probability. Hidden ones are left out.",
+    "Order items by click probability. Hidden, unavailable and muted ones are left out.",
 )
 SIMILAR = Read(
     "similar",
@@ -104,7 +106,7 @@ TRENDING = Read(
     "trending",
     "GET",
     "/trending",
-    requests.ListQuery,
+    requests.TrendingQuery,
     results.Recommendations,
     placements.trending,
     "What most people have taken to lately, live feedback included.",
@@ -117,6 +119,26 @@ SEARCH = Read(
     results.FoundItems,
     answers.search,
     "Items with this id, or with all these words in their title.",
+)
+ITEM = Read(
+    "item",
+    "GET",
+    "/items/{item}",
+    requests.NoOptions,
+    results.ItemState,
+    items.item,
+    "An item as it is served now. Only the admin key is shown its private relations.",
+    has_private=True,
+)
+EDITS = Read(
+    "edits",
+    "GET",
+    "/edits",
+    requests.EditsQuery,
+    results.Edits,
+    items.edits,
+    "A page of the item edits in force.",
+    is_admin=True,
 )
 USER_HISTORY = Read(
     "user_history",

@@ -14,7 +14,7 @@ def again(subject: Subject, query: requests.ListQuery) -> Json:
     """The subject's own items that they are most likely to want again now."""
     snapshot, history = subject.snapshot, subject.history
     repeats = snapshot.placements.repeats(history)
-    ranked = snapshot.lists.of_scores(repeats.scores, query.options, repeats.items)
+    ranked = snapshot.lists.of_scores(repeats.scores, query.options, repeats.items, history)
     answer = list_answer(subject, ranked)
     answer["source"] = "personal"
     if not len(ranked.items):
@@ -42,7 +42,8 @@ def together(subject: Subject, query: requests.TogetherQuery) -> Json:
     given = [index for index in indices.values() if index is not None]
     given = given or [catalogue.require(query.item[0])]
     unknown = [item_id for item_id, index in indices.items() if index is None]
-    ranked = snapshot.lists.of_scores(snapshot.placements.together(given), query.options)
+    scores = snapshot.placements.together(given)
+    ranked = snapshot.lists.of_scores(scores, query.options, reader=subject.history)
     subject = subject._replace(history=History.of(given), unknown=unknown)
     answer = list_answer(subject, ranked)
     if not len(ranked.items):
@@ -65,7 +66,7 @@ def trending(subject: Subject, query: requests.ListQuery) -> Json:
     strengths = snapshot.trending.strengths()
     scores = snapshot.trending.scores(strengths)
     scores[left_out(snapshot.catalogue, subject.history, query.options)] = -np.inf
-    ranked = snapshot.lists.of_scores(scores, query.options)
+    ranked = snapshot.lists.of_scores(scores, query.options, reader=subject.history)
     answer = list_answer(subject, ranked)
     answer["source"] = "popular"
     if not len(ranked.items):

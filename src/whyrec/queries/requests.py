@@ -87,15 +87,29 @@ class PageQuery(RuleQuery):
 _IncludeSeen = Annotated[bool, Field(description="Let liked and tried items back in.")]
 
 
-class SimilarQuery(PageQuery):
+class _Explained(PageQuery):
     explain: bool = Field(False, description="Give each item its best reason.")
 
 
-class ListQuery(SimilarQuery):
+class _ForReader(Strict):
+    """For a list that is otherwise the same for everybody."""
+
+    user: Id | None = Field(None, description="Leave out what this user has muted or ignored.")
+
+
+class SimilarQuery(_ForReader, _Explained):
+    pass
+
+
+class ListQuery(_Explained):
     include_seen: _IncludeSeen = False
 
 
-class TogetherQuery(ListQuery):
+class TrendingQuery(_ForReader, ListQuery):
+    pass
+
+
+class TogetherQuery(_ForReader, ListQuery):
     item: tuple[Id, ...] = Field(
         min_length=1,
         max_length=MAX_CART,
@@ -181,6 +195,10 @@ class SearchQuery(Strict):
 class HistoryQuery(Strict):
     k: K = 1000
     offset: int = Field(0, ge=0, le=10**9, description="How many to skip, for paging.")
+
+
+class EditsQuery(HistoryQuery):
+    after: Id | None = Field(None, description="Start after this item: the last page's `next`.")
 
 
 class UsersQuery(Strict):

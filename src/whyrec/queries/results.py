@@ -202,10 +202,49 @@ class FoundItems(Listing):
     items: list[Item]
 
 
+class ItemState(Item):
+    """One item, with the edits laid over what the files said."""
+
+    model: str
+    hidden: bool
+    available: bool = Field(description="False if it is out of stock, or has left the items file.")
+    facts: dict[str, list[str]] = Field(description="The values of each relation.")
+    private: list[str] = Field(
+        [], description="For an admin: the relations that others do not see."
+    )
+    degraded: Degraded
+
+
+class EditInForce(Result):
+    """A field that is absent has its value from the files."""
+
+    item: str
+    title: str | None = None
+    description: str | None = None
+    hidden: bool | None = None
+    facts: dict[str, list[str]] = Field(description="The values of each edited relation.")
+    replaces_facts: bool = Field(description="A PUT has also removed the other relations' values.")
+
+
+class Edits(Listing):
+    rows_field: ClassVar[str] = "edits"
+
+    model: str
+    total: int = Field(description="How many items have an edit in force.")
+    edits: list[EditInForce]
+    next: str | None = Field(description="The `after` for the next page; null on the last.")
+    degraded: Degraded
+
+
 class HistoryEntry(Item):
     feedback: Feedback
     timestamp: float | None = Field(description="Unix seconds.")
     hidden: bool
+
+
+class MutedFact(Result):
+    relation: str
+    tail: str
 
 
 class UserHistory(Listing):
@@ -216,6 +255,8 @@ class UserHistory(Listing):
     degraded: Degraded
     total: int = Field(description="The length of the whole history.")
     history: list[HistoryEntry] = Field(description="The latest first.")
+    muted: list[MutedFact] = Field([], description="No list of the user's has items with these.")
+    ignored: list[Item] = Field([], description="Seen, but nothing is drawn from them.")
     unknown: Unknown = []
 
 
@@ -273,6 +314,13 @@ class EditReceipt(Result):
 
     edited: int
     new_items: list[str] = Field(description="The items that this request added.")
+
+
+class PatchReceipt(Result):
+    model_config = example(edited=1, unknown=[])
+
+    edited: int
+    unknown: Unknown
 
 
 class DeletionReceipt(Result):

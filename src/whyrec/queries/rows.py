@@ -11,6 +11,7 @@ import numpy as np
 from whyrec.errors import RequestError, SettingsError
 from whyrec.history import History
 from whyrec.lists.export import Batch, inert
+from whyrec.live.merge import trained_history
 from whyrec.live.reader import LiveReader
 from whyrec.queries import answers, placements
 from whyrec.queries.requests import ListQuery, TogetherQuery
@@ -178,7 +179,7 @@ class Rows:
         )
 
     def _history(self, known: int | History) -> History:
-        return self._snapshot.bundle.histories[known] if isinstance(known, int) else known
+        return trained_history(self._snapshot.bundle, known) if isinstance(known, int) else known
 
 
 def _joined(parts: Iterable[Iterable[Any]]) -> list[Any]:

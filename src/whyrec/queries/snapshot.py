@@ -4,7 +4,8 @@ from functools import cached_property
 from typing import Self
 
 from whyrec.explain import Explainer, Templates
-from whyrec.items.catalogue import Catalogue, ItemEdit
+from whyrec.items.catalogue import Catalogue
+from whyrec.items.edits import NO_EDIT
 from whyrec.lists.pages import Lists
 from whyrec.lists.placements import Placements
 from whyrec.lists.recommender import Recommender
@@ -13,9 +14,6 @@ from whyrec.live.archive import Position
 from whyrec.live.state import State
 from whyrec.live.trends import LiveTrends
 from whyrec.storage.bundle import Bundle
-
-ARRIVED = ItemEdit()
-"""What is known of an item that only feedback names."""
 
 
 class Snapshot:
@@ -26,14 +24,23 @@ class Snapshot:
     """
 
     def __init__(
-        self, earlier: Catalogue, state: State, templates: Templates, trends: LiveTrends
+        self, earlier: Self | Bundle, state: State, templates: Templates, trends: LiveTrends
     ) -> None:
         """Apply to `earlier` the edits in `state` that it lacks. `templates` word the reasons."""
-        self.trends, self.arrivals = trends, trends.arrivals
-        before, edits = earlier.edits, state.edits_for(earlier.bundle)
-        edits = {**dict.fromkeys(self.arrivals, ARRIVED), **edits} if self.arrivals else edits
-        changes = {item: edit for item, edit in edits.items() if before.get(item) is not edit}
-        self.catalogue = earlier.edited(changes | dict.fromkeys(before.keys() - edits.keys()))
+        self.trends = trends
+        self._state: State = state
+        self.arrivals: frozenset[str] = trends.arrivals
+        if isinstance(earlier, Bundle):
+            catalogue, since, arrived = Catalogue(earlier), None, self.arrivals
+        else:
+            catalogue, since = earlier.catalogue, earlier._state
+            is_same = self.arrivals is earlier.arrivals
+            arrived = frozenset() if is_same else self.arrivals - earlier.arrivals
+        edits = state.edits_for(catalogue.bundle, since)
+        # An item that only feedback names is in the catalogue, whatever its edits.
+        for item in sorted(arrived | self.arrivals.intersection(edits)):
+            edits[item] = (state.edits.get(item) or NO_EDIT)._replace(adds=True)
+        self.catalogue: Catalogue = catalogue.edited(edits)
         self.bundle = self.catalogue.bundle
         self.version = self.bundle.version
         self.position = Position.of(self.bundle.manifest)
@@ -49,11 +56,11 @@ class Snapshot:
     @classmethod
     def of(cls, bundle: Bundle, state: State, templates: Templates) -> Self:
         """The first snapshot of a newly opened bundle."""
-        return cls(Catalogue(bundle), state, templates, LiveTrends(bundle))
+        return cls(bundle, state, templates, LiveTrends(bundle))
 
     def updated(self, state: State) -> Self:
         """A snapshot of the same model with a later state of the edits and deletions."""
-        return type(self)(self.catalogue, state, self.templates, self.trends)
+        return type(self)(self, state, self.templates, self.trends)
 
     def lacks(self, state: State) -> bool:
         """Whether `updated` would give a snapshot with other edits, deletions or items."""

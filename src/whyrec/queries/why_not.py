@@ -42,11 +42,17 @@ def add_standing(
     if item in page.pinned:
         answer["promoted"], answer["reason"] = True, sentences.promoted.format()
     if cause is not None:
-        answer["reason"] = answer["why_not"] = getattr(sentences, f"not_{cause}").format()
+        name = _muted_value(snapshot, history, item) if cause == "muted" else ""
+        answer["reason"] = answer["why_not"] = getattr(sentences, f"not_{cause}").format(name=name)
     elif rank is not None and rank > options.depth:
         answer["why_not"] = sentences.not_high_enough.format(rank=rank, count=options.depth)
         if rank > FAR_DOWN:
             answer["reason"] = answer["why_not"]
+
+
+def _muted_value(snapshot: Snapshot, history: History, item: int) -> str:
+    having = snapshot.catalogue.fact_filter.having
+    return next(fact[1] for fact in history.muted if having((fact,))[item])
 
 
 def _cause(
@@ -57,10 +63,14 @@ def _cause(
         return None
     if catalogue.hidden[item]:
         return "hidden"
+    if catalogue.unavailable[item]:
+        return "unavailable"
     if (history.kinds[history.items == item] == DISLIKE).any():
         return "disliked"
     if item in seen_items(history, catalogue.scorer.blend.repeats or options.include_seen):
         return "seen"
+    if history.muted and catalogue.fact_filter.having(history.muted)[item]:
+        return "muted"
     if item in excluded(catalogue, options) or not on_offer(catalogue, options)[item]:
         return "filter"
     return "rule"

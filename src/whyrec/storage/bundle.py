@@ -50,8 +50,8 @@ def write_part(folder: Path, name: str, part: "DataclassInstance") -> None:
             np.save(folder / _file_name(name, field), np.asarray(array, order="C"), False)
 
 
-def write_texts(folder: Path, name: str, texts: Sequence[str | None]) -> None:
-    """Save a list of texts as `<name>.json`."""
+def write_texts(folder: Path, name: str, texts: Sequence[object]) -> None:
+    """Save a list of texts, or of rows that hold them, as `<name>.json`."""
     (folder / f"{name}.json").write_bytes(orjson.dumps(texts))
 
 

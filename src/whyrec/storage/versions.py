@@ -67,8 +67,9 @@ def version_folder(artifacts: Path, version: str) -> Path:
 
 
 def is_history_file(name: str) -> bool:
-    """Say whether a bundle's file is needed to read its users' histories."""
-    return name in ("users.json", "items.json") or name.startswith("histories.")
+    """Say whether a bundle's file is one that the next training compares its data with."""
+    named = "users.json", "items.json", "outdated.json", "item_values.parquet"
+    return name in named or name.startswith("histories.")
 
 
 def pointed_at(artifacts: Path) -> str | None:
