@@ -4,7 +4,7 @@ Every user with a held-out like is evaluated. A list may hold any item but the h
 in the user's history. A like that no list can hold still counts as a miss.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
@@ -94,19 +94,33 @@ class EvaluationUsers:
     def evaluate_popularity(self, rows: Interactions, repeats: bool) -> Outcome:
         """The items with the most likes in `rows`, less each user's own."""
         counts = np.bincount(rows.items[rows.is_like], minlength=len(self.hidden))
+        return self.evaluate_counts(counts, repeats)
+
+    def evaluate_counts(
+        self,
+        counts: Ints | Floats,
+        repeats: bool,
+        picks: Callable[[History, int], Ints] | None = None,
+    ) -> Outcome:
+        """The items in order of `counts: [n_items]`, less each user's own.
+
+        `picks` gives up to some number of items for a history, which then come first.
+        """
         order = np.argsort(-counts, kind="stable")
-        order = order[~self.hidden[order]]
-        is_open = np.ones(len(counts), bool)
+        order, is_open, n_hidden = order[~self.hidden[order]], ~self.hidden, int(self.hidden.sum())
 
-        def popular(history: History) -> Ints:
+        def listed(history: History) -> Ints:
             seen = seen_items(history, repeats)
-            best = order[: KS[-1] + len(seen)]
+            count = KS[-1] + len(seen)
             is_open[seen] = False
-            best = best[is_open[best]]
-            is_open[seen] = True
-            return best[: KS[-1]]
+            first = picks(history, count + n_hidden) if picks else order[:0]
+            first = first[is_open[first]][: KS[-1]]
+            is_open[first] = False
+            rest = order[:count][is_open[order[:count]]]
+            is_open[first], is_open[seen] = True, ~self.hidden[seen]
+            return np.concatenate([first, rest])[: KS[-1]]
 
-        return self._outcome(map(popular, self._histories()))
+        return self._outcome(map(listed, self._histories()))
 
     def _histories(self) -> Iterator[History]:
         for user in self.users.tolist():
