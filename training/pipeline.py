@@ -118,8 +118,15 @@ def _stage(job: Job, artifacts: Path, fit: _Fit, staging: ExitStack) -> tuple[Pa
     say("Evaluating and exporting.")
     evaluated, served = fit.evaluated, fit.served
     calibration = calibrate(evaluated, job.reading.negatives == "sampled")
-    assessment = assess(evaluated, fit.split, fit.notes, calibration)
     settings, files = evaluated.settings, fit.dataset.summary.files
+    placements = fit_placements(
+        fit.split,
+        evaluated.scorer,
+        uses_time=settings.blend.time,
+        has_items_file=any(file.table == "items" for file in files),
+    )
+    assessment = assess(evaluated, fit.split, fit.notes, calibration)
+    assessment = replace(assessment, replays=placements.replays)
     manifest = Manifest(
         version=versions.new_version(),
         created=datetime.now(UTC),
@@ -135,16 +142,11 @@ def _stage(job: Job, artifacts: Path, fit: _Fit, staging: ExitStack) -> tuple[Pa
         event_names=dict(ChainMap(job.reading.event_names, *(file.event_names for file in files))),
         live=fit.live_position,
         promotion=check_promotion(
-            artifacts, fit.dataset, fit.split.valid, assessment.headline, force=job.force
+            artifacts, fit.dataset, assessment.headline, assessment.n_valid_users, force=job.force
         ).model_dump(),
     )
     parts = {**served.served_parts(), "calibration": calibration}
-    parts |= fit_placements(
-        fit.split,
-        evaluated.scorer,
-        uses_time=settings.blend.time,
-        has_items_file=any(file.table == "items" for file in files),
-    )
+    parts |= placements.parts
     folder = staging.enter_context(versions.staged(artifacts, manifest.version))
     assessment.write(folder, manifest)
     if fit.dataset.item_values is not None:

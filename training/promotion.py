@@ -7,7 +7,7 @@ neither hides a broken file nor, when it is junk that gets deleted, blocks the n
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,8 +22,16 @@ from whyrec.live.records import Event
 from whyrec.storage import versions
 from whyrec.storage.bundle import Bundle
 from whyrec.storage.manifest import verify_files
+from whyrec.storage.metrics import (
+    LIVE_TRENDS,
+    POPULARITY,
+    RULE_NAMES,
+    Metrics,
+    ndcg_beside,
+    strongest_rule,
+)
 from whyrec.training.data.loaded import Dataset
-from whyrec.training.dataset import Holdout, Interactions, among, pair_codes
+from whyrec.training.dataset import Interactions, among, pair_codes
 from whyrec.training.progress import say
 
 MIN_SIZE = 0.5
@@ -34,9 +42,9 @@ MIN_QUALITY, MIN_LEAD = 2 / 3, 1 / 3
 """A model must keep the first share of NDCG@20, or the second of the lead over the popular list."""
 MIN_SHARE_OF_POPULAR = 0.95
 """Where popularity is all there is to learn, chance puts a sound model a little below it."""
+MIN_STANDING = 0.9
+"""A model behind the strongest rule must keep this share of the serving one's ratio to a rule."""
 _COUNTED = ("rows", "users", "items")
-
-Metrics = Mapping[str, Mapping[str, float]]
 
 
 @dataclass(frozen=True)
@@ -74,11 +82,12 @@ class DataChange:
 
 
 def check_promotion(
-    artifacts: Path, dataset: Dataset, valid: Holdout | None, metrics: Metrics, *, force: bool
+    artifacts: Path, dataset: Dataset, metrics: Metrics, n_users: int, *, force: bool
 ) -> versions.Promotion:
     """Compare a new model's data and metrics with those of the version that serves.
 
-    The check protects a model that is serving, so there is no objection to a folder's first.
+    `n_users` is how many users the validation metrics were measured on. The check protects a model
+    that is serving, so there is no objection to a folder's first.
     """
     if versions.pointed_at(artifacts) is None:
         return versions.Promotion()
@@ -86,10 +95,7 @@ def check_promotion(
     with closing(Archive(artifacts)) as archive:
         posted, _ = archive.all_events()
     objections = compare_data(serving, dataset, posted).objections() if serving else []
-    if valid is not None:
-        n_users = len(np.unique(valid.targets.users[valid.targets.is_like]))
-        before = serving.manifest.metrics if serving else {}
-        objections += quality_objections(before, metrics, n_users)
+    objections += quality_objections(serving.manifest.metrics if serving else {}, metrics, n_users)
     return versions.Promotion(
         serving=serving and serving.version, objections=objections, forced=force
     )
@@ -144,24 +150,63 @@ def compare_data(serving: Bundle, dataset: Dataset, posted: Sequence[Event] = ()
 
 def quality_objections(before: Metrics, now: Metrics, n_users: int) -> list[str]:
     """Compare two manifests' `metrics`. The new ones were measured on `n_users` users."""
-    if "valid" not in now:
-        return []
-    ours, popular = _ndcg(now)
+    rule = strongest_rule(now, "valid")
+    if rule == LIVE_TRENDS:
+        # Such a model is judged in the replay. If the serving one has none, only a collapse counts.
+        shared = rule if ndcg_beside(before, "valid", rule) else POPULARITY
+        found = _collapse(before, now, shared, n_users) or _overtaken(before, now, rule, n_users)
+    else:
+        found = (
+            _below_popularity(now, n_users)
+            or _collapse(before, now, POPULARITY, n_users)
+            or _overtaken(before, now, rule, n_users)
+        )
+    return [found] if found else []
+
+
+def _below_popularity(now: Metrics, n_users: int) -> str | None:
+    ours, popular = ndcg_beside(now, "valid", POPULARITY) or (0, 0)
     if ours < MIN_SHARE_OF_POPULAR * popular and popular - ours > _noise(popular, n_users):
-        return [
-            f"Its NDCG@20 on validation, {ours:.4f}, is below the popular list's {popular:.4f}."
-        ]
-    if "valid" not in before:
-        return []
-    former, former_popular = _ndcg(before)
+        return f"Its NDCG@20 on validation, {ours:.4f}, is below the popular list's {popular:.4f}."
+    return None
+
+
+def _collapse(before: Metrics, now: Metrics, rule: str, n_users: int) -> str | None:
+    """`rule` must not be a personal one: noise in place of data brings those down as well."""
+    new, old = ndcg_beside(now, "valid", rule), ndcg_beside(before, "valid", rule)
+    if new is None or old is None:
+        return None
+    (ours, theirs), (former, former_theirs) = new, old
     has_fallen = ours < MIN_QUALITY * former and former - ours > 2 * _noise(former, n_users)
-    # A season that is harder to predict lowers the popular list's figure along with the model's.
-    if not has_fallen or ours - popular >= MIN_LEAD * (former - former_popular):
-        return []
-    return [
-        f"NDCG@20 on validation fell from {former:.4f} to {ours:.4f}, while the popular list's "
-        f"went from {former_popular:.4f} to {popular:.4f}."
-    ]
+    # A season that is harder to predict lowers the rule's figure along with the model's.
+    lead, former_lead = ours - theirs, former - former_theirs
+    # A model's lead over live trends is small, so chance alone can take it away.
+    allowed = 2 * _noise(theirs, n_users) if rule == LIVE_TRENDS else 0
+    if not has_fallen or lead + allowed >= min(former_lead, MIN_LEAD * former_lead):
+        return None
+    name = "the popular list" if rule == POPULARITY else f"the {RULE_NAMES[rule]} rule"
+    return (
+        f"NDCG@20 on validation fell from {former:.4f} to {ours:.4f}, while {name}'s "
+        f"went from {former_theirs:.4f} to {theirs:.4f}."
+    )
+
+
+def _overtaken(before: Metrics, now: Metrics, rule: str, n_users: int) -> str | None:
+    """Objects to a model that is clearly behind `rule`, and has lost ground to the serving one.
+
+    Where the serving model was as far behind, a refusal would only keep an older model in place.
+    """
+    ours, theirs = ndcg_beside(now, "valid", rule) or (0, 0)
+    if ours >= MIN_SHARE_OF_POPULAR * theirs or theirs - ours <= 2 * _noise(theirs, n_users):
+        return None
+    shared = rule if rule == LIVE_TRENDS or ndcg_beside(before, "valid", rule) else POPULARITY
+    new, old = ndcg_beside(now, "valid", shared), ndcg_beside(before, "valid", shared)
+    if new is None or old is None or new[0] * old[1] >= MIN_STANDING * old[0] * new[1]:
+        return None
+    return (
+        f"Its NDCG@20 on validation, {ours:.4f}, is below the {RULE_NAMES[rule]} rule's "
+        f"{theirs:.4f}. The serving model had {old[0]:.4f}."
+    )
 
 
 def refusal(promotion: versions.Promotion, version: str, artifacts: Path | str) -> str:
@@ -221,10 +266,6 @@ def _is_in(ids: Sequence[str], known: list[str]) -> Flags:
 def _mean(values: Flags | Floats) -> float:
     """With nothing to compare, there is no disagreement."""
     return float(values.mean()) if len(values) else 1.0
-
-
-def _ndcg(metrics: Metrics) -> tuple[float, float]:
-    return metrics["valid"]["ndcg@20"], metrics["valid_popularity"]["ndcg@20"]
 
 
 def _noise(ndcg: float, n_users: int) -> float:

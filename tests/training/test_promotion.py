@@ -53,7 +53,7 @@ def serve(artifacts, rows, **fields):
 
 
 def objections(artifacts, files):
-    return " ".join(check_promotion(artifacts, dataset(files), None, {}, force=False).objections)
+    return " ".join(check_promotion(artifacts, dataset(files), {}, 0, force=False).objections)
 
 
 GOOD = simulated()
@@ -155,6 +155,39 @@ def metrics(ours, popular):
 )
 def test_quality_is_compared_with_the_serving_model_and_the_popular_list(now, n_users, message):
     found = quality_objections(metrics(0.24, 0.06), now, n_users)
+    assert (message in " ".join(found)) if message else found == []
+
+
+def beside(ours, popular, **others):
+    return metrics(ours, popular) | {f"valid_{k}": {"ndcg@20": v} for k, v in others.items()}
+
+
+def feed(ours, live, frozen=0.03):
+    return beside(frozen, 0.03, replay=ours, live_trends=live)
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "message"),
+    [
+        (beside(0.24, 0.06, item_knn=0.2), beside(0.17, 0.06, item_knn=0.22), "item-kNN rule's"),
+        (beside(0.24, 0.06), beside(0.17, 0.06, item_knn=0.22), "item-kNN rule's"),
+        (beside(0.24, 0.06, item_knn=0.2), beside(0.205, 0.06, item_knn=0.22), None),  # Noise.
+        # The serving model was as far behind, whether or not its release measured the rule.
+        (beside(0.17, 0.06, own_orders=0.3), beside(0.17, 0.06, own_orders=0.3), None),
+        (beside(0.17, 0.06), beside(0.17, 0.06, own_orders=0.3), None),
+        # Noise in place of data takes item-kNN down too.
+        (beside(0.24, 0.06, item_knn=0.25), beside(0.06, 0.06, item_knn=0.061), "fell from"),
+        # A feed is judged in the replay, and not by how a frozen model does.
+        (feed(0.5, 0.46), feed(0.5, 0.46, frozen=0.005), None),
+        (feed(0.5, 0.46), feed(0.35, 0.46), "below the live trends rule's 0.4600"),
+        (feed(0.5, 0.46), feed(0.25, 0.25), None),  # A harder week.
+        (beside(0.03, 0.03), feed(0.40, 0.46), None),
+        # Trends gain most over a broken model, and must not hide that it is broken.
+        (beside(0.24, 0.06), feed(0.08, 0.08), "fell from 0.2400 to 0.0300"),
+    ],
+)
+def test_quality_is_compared_with_the_strongest_rule(before, now, message):
+    found = quality_objections(before, now, 2000)
     assert (message in " ".join(found)) if message else found == []
 
 

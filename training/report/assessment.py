@@ -1,6 +1,6 @@
 """Evaluating a fitted model on its holdouts, for the manifest and the report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +9,10 @@ from whyrec.history import History
 from whyrec.lists.click import Calibration, click_features, sigmoid
 from whyrec.storage.bundle import REPORT
 from whyrec.storage.manifest import Manifest
+from whyrec.storage.metrics import LIVE_TRENDS
 from whyrec.training.dataset import Holdout, Split
+from whyrec.training.evaluation.replayed import Replayed
+from whyrec.training.evaluation.rules import Rule, SimpleRules
 from whyrec.training.evaluation.users import (
     LEAST_SAMPLE,
     SAMPLE_WORK,
@@ -20,8 +23,8 @@ from whyrec.training.evaluation.users import (
 from whyrec.training.fitting.calibration import ripples_of
 from whyrec.training.fitting.fitted import Fitted
 from whyrec.training.report.alone import parts_alone
-from whyrec.training.report.figures import FIGURES, Blocks, Clicks, Figures, TrainingCurve
-from whyrec.training.report.measuring import Meter, click_figures
+from whyrec.training.report.figures import FIGURES, Blocks, Clicks, Figures, Rules, TrainingCurve
+from whyrec.training.report.measuring import Meter, Trial, click_figures, replay_figures
 from whyrec.training.report.page import render_page
 
 TEST_FILE_WORK = 4e12
@@ -29,16 +32,6 @@ TEST_FILE_WORK = 4e12
 MOST_TEST_USERS = 20_000
 MOST_SIDE_USERS = 3000
 """For validation. Blocks and clicks get a quarter of the test users, up to as many."""
-
-
-@dataclass(frozen=True)
-class Trial:
-    """The served lists and the popular ones, for the users of one holdout."""
-
-    users: EvaluationUsers
-    n_eligible: int
-    ours: Outcome
-    popular: Outcome
 
 
 @dataclass(frozen=True)
@@ -50,13 +43,30 @@ class Assessment:
     notes: list[str]
     calibration: Calibration
     trials: dict[Literal["valid", "test"], Trial]
+    rules: dict[Rule, Outcome]
+    """Every simple rule on validation, strongest first."""
+    replays: dict[Literal["valid", "test"], Replayed] = field(default_factory=dict)
 
     @property
     def headline(self) -> dict[str, dict[str, float]]:
+        """The manifest's `metrics`, as `whyrec.storage.metrics` reads them."""
         figures: dict[str, dict[str, float]] = {}
         for name, trial in self.trials.items():
             figures |= {name: trial.ours.headline(), f"{name}_popularity": trial.popular.headline()}
+            figures[f"{name}_{trial.rule.name}"] = trial.rival.headline()
+        for name, replayed in self.replays.items():
+            if replayed.follows_trends:
+                figures[f"{name}_replay"] = replayed.headline(replayed.ours)
+                figures[f"{name}_{LIVE_TRENDS}"] = replayed.headline(replayed.rule)
         return figures
+
+    @property
+    def n_valid_users(self) -> int:
+        """On how many users the validation figures rest, at least."""
+        counts = [len(self.trials["valid"].users)] if "valid" in self.trials else []
+        if (replayed := self.replays.get("valid")) and replayed.follows_trends:
+            counts.append(replayed.n_users)
+        return min(counts, default=0)
 
     def write(self, folder: Path, manifest: Manifest) -> None:
         """Write `figures.json` and `report.html` into a version folder."""
@@ -83,17 +93,27 @@ class Assessment:
         return Figures(
             model=manifest.version,
             notes=self.notes,
-            ranking=meter.ranking(name, trial.ours, trial.popular, trial.n_eligible),
+            ranking=meter.ranking(name, trial),
+            rules=self._rules(meter),
+            replay=replay_figures(*list(self.replays.items())[-1]) if self.replays else None,
             blocks=self._blocks(trial, meter, n_side),
             click=self._clicks(self.split.test, n_side) if self.split.test else None,
             curves=curves,
         )
+
+    def _rules(self, meter: Meter) -> Rules | None:
+        if (trial := self.trials.get("valid")) is None:
+            return None
+        outcomes = {"whyrec": trial.ours} | {rule.name: own for rule, own in self.rules.items()}
+        rankers = {name: meter.quality(outcome) for name, outcome in outcomes.items()}
+        return Rules(n_users=len(trial.users), rankers=rankers)
 
     def _blocks(self, trial: Trial, meter: Meter, n_users: int) -> Blocks:
         users = trial.users.first(min(n_users, users_within(SAMPLE_WORK / 4, self.fitted.scorer)))
         outcomes = {"blend": trial.ours[: len(users)]}
         outcomes |= {name: users.evaluate(scorer) for name, scorer in parts_alone(self.fitted)}
         outcomes["popularity"] = trial.popular[: len(users)]
+        outcomes[trial.rule.name] = trial.rival[: len(users)]
         rankers = {name: meter.quality(outcome) for name, outcome in outcomes.items()}
         return Blocks(n_users=len(users), rankers=rankers)
 
@@ -115,10 +135,15 @@ class Assessment:
 
 
 def assess(fitted: Fitted, split: Split, notes: list[str], calibration: Calibration) -> Assessment:
-    """Evaluate a model that has not learned from the split's holdouts."""
+    """Evaluate a model that has not learned from the split's holdouts.
+
+    It is compared with the simple rule that is strongest on validation, or else with popularity.
+    """
     task, scorer = fitted.task, fitted.scorer
     n_test_users = min(users_within(SAMPLE_WORK, scorer), MOST_TEST_USERS)
     trials: dict[Literal["valid", "test"], Trial] = {}
+    rules = SimpleRules(task.rows, split.log, task.inventory.n_items, task.repeats)
+    on_validation: dict[Rule, Outcome] = {}
 
     def run(name: Literal["valid", "test"], holdout: Holdout | None, n_users: int) -> None:
         if holdout is None or not holdout.targets.is_like.any():
@@ -127,9 +152,11 @@ def assess(fitted: Fitted, split: Split, notes: list[str], calibration: Calibrat
         is_file = name == "test" and len(holdout.history) == len(split.refit or split.train)
         is_whole = is_file and len(everyone) <= users_within(TEST_FILE_WORK, scorer)
         users = everyone if is_whole else everyone.first(n_users)
-        popular = users.evaluate_popularity(task.rows, task.repeats)
-        trials[name] = Trial(users, len(everyone), users.evaluate(scorer), popular)
+        if name == "valid":
+            on_validation.update(rules.each_at_its_best(users))
+        strongest = next(iter(on_validation), Rule())
+        trials[name] = Trial.of(users, len(everyone), scorer, rules, strongest)
 
     run("valid", split.valid, min(users_within(SAMPLE_WORK / 4, scorer), MOST_SIDE_USERS))
     run("test", split.test, n_test_users)
-    return Assessment(fitted, split, notes, calibration, trials)
+    return Assessment(fitted, split, notes, calibration, trials, on_validation)

@@ -8,10 +8,11 @@ from pydantic import BaseModel, ConfigDict
 
 from whyrec.arrays import Floats
 from whyrec.errors import BundleError
+from whyrec.storage.metrics import POPULARITY
 from whyrec.training.evaluation.metrics import margin
 
 FIGURES = "figures.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Record(BaseModel):
@@ -55,6 +56,7 @@ class Group(Record):
     n_users: int
     whyrec: Quality
     popularity: Quality
+    rival: Quality
 
 
 class ListedItem(Record):
@@ -71,14 +73,38 @@ class Ranking(Record):
     """More than `n_users` when those are a sample."""
     whyrec: Quality
     popularity: Quality
+    rule: str
+    """The strongest simple rule on validation, as a key of `RULE_NAMES`."""
+    half_life_seconds: float | None = None
+    rival: Quality
+    """That rule's figures."""
     gain: dict[str, Estimate]
-    """whyrec's figure less popularity's, paired by user."""
+    """whyrec's figure less the rival's, paired by user."""
     groups: list[Group]
     most_listed: list[ListedItem]
 
 
+class Rules(Record):
+    """whyrec and every simple rule on validation, where the strongest rule is chosen."""
+
+    n_users: int
+    rankers: dict[str, Quality]
+
+
+class Replay(Record):
+    """whyrec and the live trends rule, on a held-out period's events in time order."""
+
+    split: Literal["test", "valid"]
+    n_users: int
+    n_events: int
+    follows_trends: bool
+    whyrec: dict[str, Estimate]
+    rival: dict[str, Estimate]
+    gain: dict[str, Estimate]
+
+
 class Blocks(Record):
-    """Each block alone, the blend and popularity, on the same users."""
+    """Each block alone, the blend and the strongest simple rule, on the same users."""
 
     n_users: int
     rankers: dict[str, Quality]
@@ -127,6 +153,8 @@ class Figures(Record):
     model: str = ""
     notes: list[str]
     ranking: Ranking | None = None
+    rules: Rules | None = None
+    replay: Replay | None = None
     blocks: Blocks | None = None
     click: Clicks | None = None
     curves: dict[str, TrainingCurve] = {}
@@ -137,6 +165,12 @@ def read_figures(folder: Path) -> Figures:
     """The figures that training stored in a version folder."""
     path = folder / FIGURES
     fields = orjson.loads(path.read_bytes()) if path.is_file() else {}
+    if fields.get("format_version") == 1:  # Popularity was the only rule.
+        fields["format_version"] = FORMAT_VERSION
+        if ranking := fields.get("ranking"):
+            ranking["rule"] = POPULARITY
+            for each in (ranking, *ranking["groups"]):
+                each["rival"] = each["popularity"]
     if fields.get("format_version") != FORMAT_VERSION:
         raise BundleError(f"{folder} holds no figures that this whyrec can read. Train again.")
     return Figures.model_validate(fields)

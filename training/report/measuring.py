@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from whyrec.score.scoring import Scorer
 from whyrec.training.dataset import Holdout, among
 from whyrec.training.evaluation import metrics
 from whyrec.training.evaluation.clicks import labelled_items
-from whyrec.training.evaluation.users import KS, MEASURES, Outcome
+from whyrec.training.evaluation.replayed import Replayed
+from whyrec.training.evaluation.rules import Rule, SimpleRules
+from whyrec.training.evaluation.users import KS, MEASURES, EvaluationUsers, Outcome
 from whyrec.training.report.figures import (
     ClickQuality,
     Clicks,
@@ -23,10 +25,32 @@ from whyrec.training.report.figures import (
     ListedItem,
     Quality,
     Ranking,
+    Replay,
 )
 
 GROUP_EDGES = (0, 1, 5, 15, 50, 150)
 N_MOST_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Trial:
+    """For the users of one holdout: the served lists, the popular ones and those of `rule`."""
+
+    users: EvaluationUsers
+    n_eligible: int
+    ours: Outcome
+    popular: Outcome
+    rule: Rule
+    rival: Outcome
+
+    @classmethod
+    def of(
+        cls, users: EvaluationUsers, n_eligible: int, scorer: Scorer, rules: SimpleRules, rule: Rule
+    ) -> Self:
+        """Rank for `users`, who may be a sample of `n_eligible`."""
+        popular = rules.evaluate(Rule(), users)
+        rival = popular if rule == Rule() else rules.evaluate(rule, users)
+        return cls(users, n_eligible, users.evaluate(scorer), popular, rule, rival)
 
 
 @dataclass(frozen=True)
@@ -53,16 +77,16 @@ class Meter:
             not_liked=None if self.sampled_negatives or not critics else Estimate.of(not_liked),
         )
 
-    def ranking(
-        self, split: Literal["test", "valid"], ours: Outcome, popular: Outcome, n_eligible: int
-    ) -> Ranking:
-        """The report's ranking figures, from whyrec's and the popular lists for the same users."""
+    def ranking(self, split: Literal["test", "valid"], trial: Trial) -> Ranking:
+        """The report's ranking figures, for whyrec, popularity and the strongest simple rule."""
+        ours, popular, rival = trial.ours, trial.popular, trial.rival
         groups = [
             Group(
                 history=_range_name(least, limit),
                 n_users=int(members.sum()),
                 whyrec=self.quality(ours[members]),
                 popularity=self.quality(popular[members]),
+                rival=self.quality(rival[members]),
             )
             for least, limit in pairwise([*GROUP_EDGES, np.inf])
             if (members := (least <= ours.history_lengths) & (ours.history_lengths < limit)).any()
@@ -71,10 +95,13 @@ class Meter:
         return Ranking(
             split=split,
             n_users=len(ours),
-            n_eligible_users=n_eligible,
+            n_eligible_users=trial.n_eligible,
             whyrec=self.quality(ours, KS),
             popularity=self.quality(popular, KS),
-            gain=paired_gain(ours, popular),
+            rule=trial.rule.name,
+            half_life_seconds=trial.rule.half_life_seconds,
+            rival=self.quality(rival, KS),
+            gain=paired_gain(ours, rival),
             groups=groups,
             most_listed=[
                 ListedItem(item=self.item_ids[item], title=self.titles[item], share=shares[item])
@@ -101,6 +128,20 @@ def paired_gain(ours: Outcome, theirs: Outcome) -> dict[str, Estimate]:
         f"{measure}@{metrics.K}": Estimate.of(ours.per_user(measure) - theirs.per_user(measure))
         for measure in ("recall", "ndcg")
     }
+
+
+def replay_figures(split: Literal["test", "valid"], replayed: Replayed) -> Replay:
+    """whyrec's and the live trends rule's figures in a replay, and the gain paired by user."""
+    ours, theirs = replayed.per_user(replayed.ours), replayed.per_user(replayed.rule)
+    return Replay(
+        split=split,
+        n_users=replayed.n_users,
+        n_events=len(replayed.users),
+        follows_trends=replayed.follows_trends,
+        whyrec={name: Estimate.of(values) for name, values in ours.items()},
+        rival={name: Estimate.of(values) for name, values in theirs.items()},
+        gain={name: Estimate.of(ours[name] - theirs[name]) for name in ours},
+    )
 
 
 def click_figures(

@@ -13,7 +13,6 @@ from whyrec.training.report.figures import Figures, Quality, Ranking, TrainingCu
 from whyrec.training.report.plots import Chart, Series, line_chart
 
 MODEL_SECTIONS = ("kgat", "ripple", "sigformer")
-TIME_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 0}
 
 
 def render_page(figures: Figures, manifest: Manifest) -> str:
@@ -50,7 +49,7 @@ def _rank_charts(ranking: Ranking) -> list[Chart]:
         points = [quality.measures[f"{measure}@{k}"] for k in KS]
         return Series(style, KS, [p.value for p in points], [p.margin or 0 for p in points])
 
-    rankers = {"rival": ranking.popularity, "ours": ranking.whyrec}
+    rankers = {"rival": ranking.rival, "ours": ranking.whyrec}
     return [
         line_chart(title, "K", [series(*each, measure) for each in rankers.items()], by_rank=True)
         for measure, title in wording.MEASURE_NAMES.items()
@@ -80,10 +79,9 @@ def _weights(blend: Blend) -> dict[str, list[float]]:
 def _fading(blend: Blend) -> str:
     if blend.fade is None:
         return "Old feedback does not fade."
-    seconds = blend.fade.half_life_seconds
-    unit, size = next((unit, size) for unit, size in TIME_UNITS.items() if seconds > size)
+    half_life = wording.duration_text(blend.fade.half_life_seconds)
     return (
-        f"Old feedback fades with a half-life of {seconds / (size or 1):g} {unit}, down to "
+        f"Old feedback fades with a half-life of {half_life}, down to "
         f"{blend.fade.floor:.0%} of its weight."
     )
 

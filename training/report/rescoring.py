@@ -9,13 +9,15 @@ import numpy as np
 from whyrec.arrays import Ints
 from whyrec.errors import DataError
 from whyrec.lists.click import click_probabilities, is_relative
+from whyrec.live.merge import event_log
 from whyrec.storage.bundle import Bundle
 from whyrec.training.data.loaded import Dataset
 from whyrec.training.data.split import history_for_test
 from whyrec.training.dataset import Holdout, Interactions, among
+from whyrec.training.evaluation.rules import Rule, SimpleRules
 from whyrec.training.evaluation.users import EvaluationUsers
 from whyrec.training.report.figures import Figures, read_figures
-from whyrec.training.report.measuring import Meter, click_figures
+from whyrec.training.report.measuring import Meter, Trial, click_figures
 from whyrec.vocabulary import Vocabulary
 
 LEAST_OVERLAP = 0.9
@@ -99,9 +101,12 @@ def ranking_figures(match: Match) -> Figures:
     if not match.test.targets.is_like.any():
         raise DataError(" ".join(["The test file has no like to find.", *match.notes]))
     users = EvaluationUsers.of(match.test, len(bundle.users), bundle.hidden)
-    popular = users.evaluate_popularity(match.learned, bundle.manifest.blend.repeats)
+    repeats = bundle.manifest.blend.repeats
+    log = event_log(bundle).events(0, len(bundle.histories)) if repeats else None
+    rules = SimpleRules(match.learned, log, len(bundle.items), repeats)
+    rule = Rule(stored.ranking.rule, stored.ranking.half_life_seconds) if stored.ranking else Rule()
     meter = Meter(bundle.items.ids, bundle.titles, bundle.hidden, match.sampled_negatives)
-    ranking = meter.ranking("test", users.evaluate(bundle.scorer), popular, len(users))
+    ranking = meter.ranking("test", Trial.of(users, len(users), bundle.scorer, rules, rule))
     # Equal figures for the popular list show that this is the test file that training saw.
     is_same = stored.ranking is not None and stored.ranking.popularity == ranking.popularity
     notes = [SCORED, *match.notes]

@@ -4,13 +4,16 @@ from collections.abc import Iterator, Mapping
 
 from whyrec.terminal import printable, table
 from whyrec.training.evaluation.users import KS
-from whyrec.training.report.figures import Clicks, Figures, Quality, Ranking
+from whyrec.training.report.figures import Clicks, Figures, Quality, Ranking, Replay
 from whyrec.training.report.wording import (
     MEASURE_NAMES,
     basis_text,
     click_text,
     estimate_text,
+    headline_text,
     part_name,
+    replay_text,
+    rule_text,
     verdict_text,
 )
 
@@ -18,8 +21,14 @@ from whyrec.training.report.wording import (
 def figures_text(figures: Figures) -> str:
     """The figures as tables and sentences for a terminal."""
     sections = ["\n".join(map(printable, [f"Model {figures.model}", *figures.notes]))]
+    if figures.replay:
+        sections += [f"{headline_text(figures)}\n{replay_text(figures.replay)}"]
+        sections += [_replay(figures.replay), "The other figures are without live events."]
     if figures.ranking:
         sections += _ranking_sections(figures.ranking)
+    if figures.rules:
+        rankers = {part_name(name): each for name, each in figures.rules.rankers.items()}
+        sections.append(_qualities(f"Validation, {figures.rules.n_users:,} users", rankers))
     if figures.blocks:
         rankers = {part_name(name): each for name, each in figures.blocks.rankers.items()}
         sections.append(_qualities(f"Alone, on {figures.blocks.n_users:,} users", rankers))
@@ -30,8 +39,10 @@ def figures_text(figures: Figures) -> str:
 
 
 def _ranking_sections(ranking: Ranking) -> Iterator[str]:
-    yield f"{basis_text(ranking)} ± gives 95% confidence intervals.\n{verdict_text(ranking)}"
-    yield _qualities("", {"whyrec": ranking.whyrec, "Popularity": ranking.popularity})
+    basis = f"{basis_text(ranking)} ± gives 95% confidence intervals."
+    yield "\n".join([basis, verdict_text(ranking), rule_text(ranking)])
+    rules = {part_name(ranking.rule): ranking.rival, part_name("popularity"): ranking.popularity}
+    yield _qualities("", {"whyrec": ranking.whyrec} | rules)
     yield table(
         ["K", *MEASURE_NAMES.values()],
         [
@@ -42,6 +53,12 @@ def _ranking_sections(ranking: Ranking) -> Iterator[str]:
     )
     groups = {f"{each.history} ({each.n_users:,} users)": each.whyrec for each in ranking.groups}
     yield _qualities("Items in history", groups)
+
+
+def _replay(replay: Replay) -> str:
+    rankers = {"whyrec": replay.whyrec, "Live trends": replay.rival}
+    rows = [[name, *map(estimate_text, measures.values())] for name, measures in rankers.items()]
+    return table(["Replay", "Recall@20", "NDCG@20"], rows, "<>>")
 
 
 def _qualities(title: str, qualities: Mapping[str, Quality]) -> str:

@@ -1,6 +1,7 @@
 """The sentences and numbers that the page and the terminal share."""
 
-from whyrec.training.report.figures import Clicks, Estimate, Ranking
+from whyrec.storage.metrics import LIVE_TRENDS, RULE_NAMES
+from whyrec.training.report.figures import Clicks, Estimate, Figures, Ranking, Replay
 
 MEASURE_NAMES = {"recall": "Recall", "ndcg": "NDCG", "precision": "Precision", "f1": "F1"}
 PART_NAMES = {
@@ -15,12 +16,19 @@ PART_NAMES = {
     "paths": "Paths",
     "text": "Text",
     "blend": "The blend",
-    "popularity": "Popularity",
+    **{rule: name[0].upper() + name[1:] for rule, name in RULE_NAMES.items()},
+}
+TIME_UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
+RULE_MEANINGS = {
+    "popularity": "the most liked items",
+    "recent_popularity": "the most liked items, where likes fade with a half-life of {}",
+    "item_knn": "the items most often liked together with the user's, by cosine",
+    "own_orders": "the items that the user has ordered most often",
 }
 
 
 def part_name(name: str) -> str:
-    """How the report writes the name of a part of the score."""
+    """How the report writes the name of a part of the score, or of a simple rule."""
     return PART_NAMES.get(name, name)
 
 
@@ -51,18 +59,60 @@ def basis_text(ranking: Ranking) -> str:
     )
 
 
+def duration_text(seconds: float) -> str:
+    """Such as `1 hour` or `2.5 days`."""
+    unit = next((unit for unit, size in TIME_UNITS.items() if seconds >= size), "second")
+    count = seconds / TIME_UNITS[unit]
+    return f"{count:g} {unit}{'s' * (count != 1)}"
+
+
+def rule_text(ranking: Ranking) -> str:
+    """What the rule that whyrec is compared with lists."""
+    meaning = RULE_MEANINGS[ranking.rule].format(duration_text(ranking.half_life_seconds or 0))
+    return f"{part_name(ranking.rule)} lists {meaning}."
+
+
+def headline_text(figures: Figures) -> str:
+    """The verdict that counts: that of the replay, where there is one."""
+    if (replay := figures.replay) is None:
+        return verdict_text(figures.ranking) if figures.ranking else ""
+    ours, theirs = replay.whyrec["ndcg@20"], replay.rival["ndcg@20"]
+    return f"In a replay, {_verdict(LIVE_TRENDS, ours, theirs, replay.gain['ndcg@20'])}"
+
+
 def verdict_text(ranking: Ranking) -> str:
-    """One sentence on whether whyrec beats the popular list."""
-    gain = ranking.gain["ndcg@20"]
-    ours, popular = (q.measures["ndcg@20"].value for q in (ranking.whyrec, ranking.popularity))
-    ratio = f"{ours / popular:.2f} times its NDCG@20" if popular else "it finds no held-out like"
+    """One sentence on whether whyrec beats the strongest simple rule, with no live events."""
+    ours, theirs = (each.measures["ndcg@20"] for each in (ranking.whyrec, ranking.rival))
+    return _verdict(ranking.rule, ours, theirs, ranking.gain["ndcg@20"])
+
+
+def _verdict(rule: str, ours: Estimate, theirs: Estimate, gain: Estimate) -> str:
+    name, ratio = f"the {RULE_NAMES[rule]} rule", "it finds no held-out like"
+    if theirs.value:
+        ratio = f"{ours.value / theirs.value:.2f} times its NDCG@20"
     if gain.margin is None:
-        return "There are too few users to tell whether whyrec beats the popular list."
+        return f"whyrec has too few users to tell whether it beats {name}."
     return {
-        1: f"whyrec beats the popular list: {ratio}.",
-        0: "whyrec and the popular list are within noise of each other.",
-        -1: f"whyrec is worse than the popular list: {ratio}.",
+        1: f"whyrec beats {name}: {ratio}.",
+        0: f"whyrec and {name} are within noise of each other.",
+        -1: f"whyrec is worse than {name}: {ratio}.",
     }[gain.sign]
+
+
+def replay_text(replay: Replay) -> str:
+    """Says how the replay was measured."""
+    period = "test" if replay.split == "test" else "validation"
+    text = (
+        f"The {period} period was replayed in time order, and lists were made just before "
+        f"{replay.n_events:,} events of {replay.n_users:,} users. whyrec and the rule both knew "
+        "every earlier event. Live trends lists the most liked items, where likes fade with a "
+        "half-life of 1 hour."
+    )
+    if replay.split == "valid":
+        text += " Settings were chosen on this period, so the figures are optimistic."
+    if not replay.follows_trends:
+        text += " This model does not follow trends."
+    return text
 
 
 def click_text(click: Clicks) -> str:

@@ -53,11 +53,17 @@ def train(
 
 def _announce(manifest: "Manifest", artifacts: str, is_serving: bool) -> None:
     from whyrec.storage.bundle import REPORT
+    from whyrec.storage.metrics import RULE_NAMES, strongest_rule
     from whyrec.storage.versions import use_command, version_folder
 
     for name, figures in manifest.metrics.items():
         values = "  ".join(f"{measure} {value:.4f}" for measure, value in figures.items())
-        typer.echo(f"{name.replace('_', ', '):18}{values}")
+        split, _, ranker = name.partition("_")
+        label = f"{split}, {RULE_NAMES.get(ranker, 'whyrec in a replay' if ranker else 'whyrec')}"
+        typer.echo(f"{label:28}{values}")
+    if "valid" in manifest.metrics:
+        rule = RULE_NAMES[strongest_rule(manifest.metrics, "valid")]
+        typer.echo(f"The simple rule to beat, chosen on validation: {rule}.")
     for objection in manifest.promotion.get("objections", ()):
         typer.echo(f"--force overrode the promotion check: {objection}.", err=True)
     typer.echo(f"Published model {manifest.version}.")

@@ -30,6 +30,7 @@ def list_(
     """List the versions, oldest first. A star marks the one that serves."""
     import orjson
 
+    from whyrec.storage.metrics import RULE_NAMES, ndcg_beside, strongest_rule
     from whyrec.storage.versions import list_versions
     from whyrec.terminal import table
 
@@ -45,17 +46,18 @@ def list_(
         ]
         typer.echo(orjson.dumps(entries, option=orjson.OPT_INDENT_2))
         return
-    counts, metrics = ("users", "items", "interactions"), ("test", "test_popularity")
+    counts = "users", "items", "interactions"
     rows = []
     for version, is_current, manifest, status in listed:
         row = ["*" * is_current, version, status]
         if manifest:
             row += [manifest.recipe, *(f"{manifest.counts.get(name, 0):,}" for name in counts)]
-            figures = [manifest.metrics.get(name, {}).get("ndcg@20") for name in metrics]
-            row += ["-" if figure is None else f"{figure:.4f}" for figure in figures]
+            rule = strongest_rule(manifest.metrics, "test")
+            figures = ndcg_beside(manifest.metrics, "test", rule)
+            row += [*(f"{x:.4f}" for x in figures), RULE_NAMES[rule]] if figures else ["-"] * 3
         rows.append(row)
-    header = ["", "version", "status", "recipe", *counts, "NDCG@20", "popular"]
-    typer.echo(table(header, rows, "<<<<>>>>>"))
+    header = ["", "version", "status", "recipe", *counts, "NDCG@20", "rule", ""]
+    typer.echo(table(header, rows, "<<<<>>>>><"))
 
 
 @app.command()

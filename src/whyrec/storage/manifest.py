@@ -34,7 +34,9 @@ class Manifest(BaseModel):
     metrics: dict[str, dict[str, float]] = Field(
         {},
         description="`recall@20` and `ndcg@20` under `valid`, `test`, `valid_popularity` and "
-        "`test_popularity`, where the data was large enough to hold them out.",
+        "`test_popularity`, where the data was large enough to hold them out. The strongest simple "
+        "rule adds keys such as `test_item_knn`, and a model that follows trends adds "
+        "`test_replay` and `test_live_trends`.",
     )
     notes: list[str] = Field([], description="What each model had to work with.")
     event_names: dict[str, str] = Field({}, description="A team's event names, mapped to ours.")

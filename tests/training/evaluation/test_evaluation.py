@@ -12,9 +12,10 @@ from whyrec.training.comparisons.questions import plain_answer
 from whyrec.training.comparisons.without import muted
 from whyrec.training.dataset import Holdout, Interactions
 from whyrec.training.evaluation import metrics
+from whyrec.training.evaluation.rules import Rule
 from whyrec.training.evaluation.users import EvaluationUsers
 from whyrec.training.report.figures import Estimate
-from whyrec.training.report.measuring import Meter, click_figures
+from whyrec.training.report.measuring import Meter, Trial, click_figures
 
 LIKE, TRIED, DISLIKE = Kind
 N_ITEMS = 30
@@ -102,7 +103,8 @@ def test_coverage_groups_and_items_that_were_not_liked():
     history = rows(*[(0, item, LIKE) for item in range(5)])
     targets = rows((0, 5, LIKE), (0, 6, TRIED), (0, 29, DISLIKE), (1, 29, LIKE))
     outcome, names = evaluated(history, targets), [*map(str, range(N_ITEMS))]
-    ranking = Meter(names, names, NONE_HIDDEN, False).ranking("test", outcome, outcome, 2)
+    trial = Trial(None, 2, outcome, outcome, Rule(), outcome)
+    ranking = Meter(names, names, NONE_HIDDEN, False).ranking("test", trial)
     assert ranking.whyrec.coverage == 25 / 30
     assert ranking.whyrec.not_liked.value == 0.5
     assert [(g.history, g.whyrec.measures["recall@20"].value) for g in ranking.groups] == [

@@ -2,8 +2,12 @@
 
 import json
 import shutil
+import tarfile
 from html.parser import HTMLParser
+from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pytest
 
 from tests.support.cli import whyrec
@@ -15,7 +19,10 @@ from whyrec.lists.recommender import Recommender
 from whyrec.storage import versions
 from whyrec.training.report import assessment
 from whyrec.training.report.figures import read_figures
+from whyrec.training.report.page import render_page
+from whyrec.training.report.terminal import figures_text
 
+RELEASED = Path(__file__).parents[2] / "released"
 ROWS = simulated_rows()
 TABLES = split_tables(ROWS) | {"test": [*ROWS[1750:], ("newcomer", "<i>1", 1), ("u1", "new", 1)]}
 
@@ -82,7 +89,7 @@ def test_the_report_is_complete_and_self_contained_and_keeps_text_as_text(given)
     assert {"blend", "kgat", "sigformer", "spectrum", "popularity"} <= figures.blocks.rankers.keys()
     assert sum(group.n_users for group in figures.ranking.groups) == figures.ranking.n_users
     assert f"{figures.ranking.whyrec.measures['f1@5'].value:.4f}" in page.text
-    assert "whyrec beats the popular list" in page.text
+    assert "the item-kNN rule" in page.text
     assert HOSTILE in page.text
     assert figures.ranking.most_listed[0].item in page.text
     assert "polyline" in page.tags
@@ -152,7 +159,7 @@ def test_a_sample_says_that_it_is_one(given, tmp_path, monkeypatch):
 
 def test_without_a_test_like_the_report_is_on_validation(tmp_path):
     data = write_data(tmp_path / "data", TABLES | {"test": [("u1", "<i>2", 0)]})
-    assert train(data, tmp_path).metrics.keys() == {"valid", "valid_popularity"}
+    assert train(data, tmp_path).metrics.keys() == {"valid", "valid_popularity", "valid_item_knn"}
     assert "the figures are optimistic" in stored(tmp_path)[1].text
     assert "no like to find" in evaluate(data, tmp_path, ok=False).stderr
 
@@ -178,6 +185,52 @@ def test_full_compares_and_leaves_the_bundle_alone(one_table, tmp_path):
         assert theirs > 2 * trained["test_popularity"]["ndcg@20"]
         assert each["gain"]["ndcg@20"]["value"] == pytest.approx(ours["ndcg@20"]["value"] - theirs)
         assert each["answer"] in page.text
+
+
+def test_the_rule_is_chosen_on_validation_though_another_wins_on_test(tmp_path):
+    famous = [(f"fan{n}", "<i>0", 1) for n in range(60)]
+    tables = {"train": TABLES["train"] + famous, "test": [(f"u{n}", "<i>0", 1) for n in range(150)]}
+    metrics = train(write_data(tmp_path / "data", TABLES | tables), tmp_path).metrics
+    assert metrics["valid_item_knn"]["ndcg@20"] > metrics["valid_popularity"]["ndcg@20"]
+    assert metrics["test_item_knn"]["ndcg@20"] < metrics["test_popularity"]["ndcg@20"]
+    ranking = stored(tmp_path)[0].ranking
+    gain = metrics["test"]["ndcg@20"] - metrics["test_item_knn"]["ndcg@20"]
+    assert (ranking.rule, ranking.gain["ndcg@20"].value) == ("item_knn", pytest.approx(gain))
+    assert "item-kNN" in whyrec("versions", "--artifacts", tmp_path).stdout
+
+
+@pytest.mark.parametrize("follows", [True, False])
+def test_a_feed_is_judged_in_a_replay_beside_live_trends(tmp_path, follows):
+    rng = np.random.default_rng(0)
+    hours = np.sort(rng.uniform(0, 400, 6000))
+    items = (hours / 2 - rng.exponential(1, 6000)).clip(0).astype(int)
+    times = (1.7e9 + 3600 * hours).astype(int)
+    reads = pl.DataFrame({"user": rng.integers(150, size=6000), "item": items, "timestamp": times})
+    metrics = train(reads, tmp_path, f"blend.time={follows}".lower()).metrics
+    figures, page = stored(tmp_path)
+    ours, live = (each["ndcg@20"].value for each in (figures.replay.whyrec, figures.replay.rival))
+    assert figures.replay.split == "test"
+    assert live > 0.4 > 2 * metrics["test_popularity"]["ndcg@20"]
+    if follows:
+        assert metrics["test_replay"]["ndcg@20"] == pytest.approx(ours)
+        assert metrics["test_live_trends"]["ndcg@20"] == pytest.approx(live)
+        assert ours > 0.9 * live
+        assert f"{ours:.4f}" in page.text
+    else:
+        assert "In a replay, whyrec is worse than the live trends rule" in page.text
+        assert (
+            "valid_live_trends" not in metrics
+        )  # So the promotion check does not hold it to that.
+
+
+def test_the_figures_of_release_0_2_0_still_open(tmp_path):
+    with tarfile.open(next(RELEASED.rglob("*0.2.0*.tar*"))) as archive:
+        archive.extractall(tmp_path, filter="data")
+    bundle = versions.open_current(tmp_path / "artifacts")
+    figures = read_figures(bundle.folder)
+    assert figures.ranking.rival == figures.ranking.popularity
+    for text in (figures_text(figures), render_page(figures, bundle.manifest)):
+        assert "the all-time popularity rule" in text
 
 
 def test_bad_input(given, tmp_path):
