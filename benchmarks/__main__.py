@@ -18,7 +18,7 @@ from benchmarks.quality import SPEEDS
 from benchmarks.runs import DATA, Run
 from whyrec.training.sample import write_sample
 
-SPEED = ["training", "distributed", "reading", "scale", "serving", "routes", "commands"]
+SPEED = ["training", "distributed", "reading", "scale", "serving", "stock", "routes", "commands"]
 WORDS = ["new_items", "similar", "short_histories"]
 FORWARD = ["retail", "replay"]
 QUALITY = ["quality", "next_item", *FORWARD, *WORDS, "ablations", "explanations", "promotion"]
@@ -52,6 +52,8 @@ def _arguments(name: str, work: Path) -> list[object]:
         case "serving":
             _, films, books = _models(work)
             return [name, books.artifacts, films.artifacts]
+        case "stock":
+            return [name, _models(work)[2].artifacts]
         case "routes" | "commands":
             pairs = [(run.data, run.artifacts) for run in _models(work)]
             if simulated.exists():

@@ -78,8 +78,42 @@ def visit(bundle: Bundle, user: int) -> dict[str, list[str]]:
     }
 
 
-def visit_requests(bundle: Bundle) -> list[bytes]:
-    return [raw("/recommend", visit(bundle, user)) for user in shuffled_users(bundle)[:20_000]]
+def visit_requests(bundle: Bundle, **options: str) -> list[bytes]:
+    users = shuffled_users(bundle)[:20_000]
+    return [raw("/recommend", visit(bundle, user) | options) for user in users]
+
+
+def set_scenarios(server: Any, bundle: Bundle) -> None:
+    """Give every item a simulated brand, margin and stock, and set two scenarios on them.
+
+    A brand has 20 items, a tenth of all are out of stock, and a fifth have a high margin. The
+    scenario `plain` has a filter, a cap and a pin. `boosted` also raises the high margins by the
+    usual gap between the scores at ranks 1 and 10, so that a list needs a deeper search.
+    """
+    rng, items = np.random.default_rng(3), bundle.items.ids
+    patches = [
+        {
+            "item": item,
+            "facts": {
+                "brand": f"brand {rng.integers(len(items) // 20 + 1)}",
+                "margin": "high" if rng.random() < 0.2 else "low",
+                "in_stock": bool(rng.random() > 0.1),
+            },
+        }
+        for item in items
+    ]
+    for start in range(0, len(patches), 1000):
+        server.http.patch("/items", json=patches[start : start + 1000]).raise_for_status()
+    histories = map(bundle.histories.__getitem__, shuffled_users(bundle)[:100])
+    gaps = [np.ptp(best.scores) for best in rank_exactly(bundle.scorer, histories, 10)]
+    rules = {
+        "filter": ["!brand:brand 0"],
+        "cap": [{"relation": "brand", "max": 2}],
+        "pin": [{"item": items[0], "position": 3}],
+    }
+    boost = {"boost": [{"filter": "margin:high", "by": float(np.median(gaps))}]}
+    for name, own in (("plain", rules), ("boosted", rules | boost)):
+        server.http.put(f"/scenarios/{name}", json=own).raise_for_status()
 
 
 def measure_baseline(
@@ -177,6 +211,13 @@ def measure_lists(report: Report, source: Path, seconds: int) -> Measured:
             load(server, precomputed[:N_WITH_FEEDBACK], 1)
             run = load(server, precomputed[:N_WITH_FEEDBACK], seconds)
             report.against("User with new feedback, cache off", run, *to_search)
+        with whyrec_server(artifacts, redis) as server:
+            set_scenarios(server, bundle)
+            for name in ("plain", "boosted"):
+                ruled = visit_requests(bundle, scenario=name)
+                load(server, ruled[::-1], 1)
+                run = load(server, ruled, seconds)
+                report.against(f"Fresh history, {name} scenario", run, search, "the search", 6, 12)
     return computed
 
 

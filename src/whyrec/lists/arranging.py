@@ -95,7 +95,7 @@ class Arrangement:
 
     def _take_pins(self) -> None:
         """Pinned items must be eligible, and count toward the caps before any other."""
-        items = np.array(list(self._rules.pins.values()), np.intp)
+        items = self._rules.pinned
         scores = self._source.score(items) + self._rules.boosts[items]
         for position, item, score in zip(
             self._rules.pins, items.tolist(), scores.tolist(), strict=True

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,20 @@ from whyrec.search.report import DEEP
 NO_SCENARIO = Scenario()
 NOBODY = History.of()
 RULES_KEPT = 64
+
+
+class Found(NamedTuple):
+    """The parts of one list that a batch has worked out."""
+
+    query: Query | None = None
+    first: Ranked | None = None
+    deep: Ranked | None = None
+    """The first head, and the longer one that follows it."""
+    pins: Floats | None = None
+    """The scores of the pinned items."""
+
+
+NOTHING_FOUND = Found()
 
 
 class Lists:
@@ -85,36 +100,63 @@ class Lists:
             self._trending.is_weighed or history.muted or self.has_rules(options)
             for history, options in requests
         ]
+        recommender = self._recommender
+        if not any(are_ruled):
+            return [Page(*ranked) for ranked in recommender.recommend_many(requests)]
         plain = [
             (history, _head(options, self._head_length(history)) if is_ruled else options)
             for (history, options), is_ruled in zip(requests, are_ruled, strict=True)
         ]
+        queries = recommender.queries(requests)
+        firsts = recommender.recommend_many(plain, queries)
+        rules = {
+            row: self.rules(requests[row][1]) for row, is_ruled in enumerate(are_ruled) if is_ruled
+        }
+        rows = [row for row, own in rules.items() if own.pins]
+        wanted = [queries[row] for row in rows], [rules[row].pinned for row in rows]
+        pins = dict(zip(rows, self._catalogue.scorer.scores_of(*wanted), strict=True))
+        rows = [
+            row
+            for row, own in rules.items()
+            if self._has_deeper_head(plain[row][1].k)
+            and own.needs_more(firsts[row], plain[row][1].k, requests[row][1].depth)
+        ]
+        deeper = recommender.recommend_many(
+            [(requests[row][0], _head(requests[row][1], DEEP)) for row in rows],
+            [queries[row] for row in rows],
+            [firsts[row] for row in rows],
+        )
+        deep = dict(zip(rows, deeper, strict=True))
         return [
-            self.arranged(*request, ranked).page() if is_ruled else Page(*ranked)
-            for request, is_ruled, ranked in zip(
-                requests, are_ruled, self._recommender.recommend_many(plain), strict=True
-            )
+            self.arranged(*request, Found(queries[row], first, deep.get(row), pins.get(row))).page()
+            if row in rules
+            else Page(*first)
+            for row, (request, first) in enumerate(zip(requests, firsts, strict=True))
         ]
 
     def arranged(
-        self, history: History, options: ListOptions, first: Ranked | None = None
+        self, history: History, options: ListOptions, found: Found = NOTHING_FOUND
     ) -> Arrangement:
-        """A history's whole list, worked out lazily. `first` is its head, if that is known."""
-        recommender, scorer = self._recommender, self._catalogue.scorer
+        """A history's whole list, worked out lazily but for what has been `found` already."""
+        recommender, rules = self._recommender, self.rules(options)
+        query = _once(lambda: found.query or recommender.queries([(history, options)])[0])
+        score = self._scoring(query)
         source = Source(
-            self._scoring(lambda: scorer.query(history, recommender.context(options))),
+            lambda items: (
+                found.pins if found.pins is not None and items is rules.pinned else score(items)
+            ),
             left_out(self._catalogue, history, options),
             self._heads(
-                lambda head: recommender.recommend(history, head),
+                lambda head: recommender.recommend_many([(history, head)], [query()])[0],
                 options,
                 self._head_length(history),
-                first,
+                found,
             ),
             history.muted,
         )
         if self._trending.is_weighed:
             source = with_shares(source, self._trending.shares(history))
-        return Arrangement(self._catalogue, source, options, self.rules(options))
+        return Arrangement(self._catalogue, source, options, rules)
 
     def similar(self, item: int, options: ListOptions, reader: History = NOBODY) -> Page:
         """A page of the items most like one item, less those that `reader` mutes or withholds."""
@@ -157,27 +199,42 @@ class Lists:
             self._catalogue.indices.head, 0 if known is None else min(len(known.items), DEEP)
         )
 
+    def _has_deeper_head(self, length: int) -> bool:
+        return length < DEEP and not self._catalogue.indices.is_flat
+
     def _heads(
         self,
         find: Callable[[ListOptions], Ranked],
         options: ListOptions,
         length: int,
-        first: Ranked | None = None,
+        found: Found = NOTHING_FOUND,
     ) -> Iterator[tuple[Ranked, bool]]:
-        head = find(_head(options, length)) if first is None else first
+        head = find(_head(options, length)) if found.first is None else found.first
         yield head, len(head.items) < length
-        if length < DEEP and not self._catalogue.indices.is_flat:
-            head = find(_head(options, DEEP))
+        if self._has_deeper_head(length):
+            head = find(_head(options, DEEP)) if found.deep is None else found.deep
             yield head, len(head.items) < DEEP
 
     def _scoring(self, make_query: Callable[[], Query]) -> Callable[[Ints | None], Floats]:
-        scorer, make_query = self._catalogue.scorer, cache(make_query)
+        scorer, make_query = self._catalogue.scorer, _once(make_query)
 
         def score(items: Ints | None) -> Floats:
             query = make_query()
             return scorer.all_scores([query])[0] if items is None else scorer.scores(query, items)
 
         return score
+
+
+def _once(make_query: Callable[[], Query]) -> Callable[[], Query]:
+    """As `functools.cache`, which takes longer to set up than a cached list does to serve."""
+    made: list[Query] = []
+
+    def query() -> Query:
+        if not made:
+            made.append(make_query())
+        return made[0]
+
+    return query
 
 
 @lru_cache(maxsize=256)

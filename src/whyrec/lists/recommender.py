@@ -84,17 +84,32 @@ class Recommender:
         """One page of the list for a history: item indices and their exact scores."""
         return self.recommend_many([(history, options)])[0]
 
-    def recommend_many(self, requests: Sequence[tuple[History, ListOptions]]) -> list[Ranked]:
-        """One list for each request. Their searches and scans are shared, which is faster."""
+    def queries(self, requests: Sequence[tuple[History, ListOptions]]) -> list[Query]:
+        """The query that each request's list is scored by."""
+        contexts = [self.context(options) for _, options in requests]
+        return self._scorer.queries([history for history, _ in requests], contexts)
+
+    def recommend_many(
+        self,
+        requests: Sequence[tuple[History, ListOptions]],
+        queries: Sequence[Query] | None = None,
+        starts: Sequence[Ranked] | None = None,
+    ) -> list[Ranked]:
+        """One list for each request. Their searches and scans are shared, which is faster.
+
+        Pass their `queries`, and shorter lists for them as `starts`, if those are known.
+        """
         ready: dict[int, Ranked] = {}
-        unready = []
+        unready = {}
         for row, (history, options) in enumerate(requests):
             head = self._usable(self._indices.known_list(history), options)
             if len(head.items) >= pooled_depth(options) and not self._n_extra:
                 ready[row] = self._ordering.page(head, options)
-            else:
-                unready.append((history, options, head))
-        pages = iter(self._ordering.pages(self._rankings(unready)))
+            else:  # A start would hold the extras already, and they would be merged in twice.
+                head = head if starts is None or self._n_extra else starts[row]
+                unready[row] = history, options, head
+        known = None if queries is None else [queries[row] for row in unready]
+        pages = iter(self._ordering.pages(self._rankings(list(unready.values()), known)))
         return [ready[row] if row in ready else next(pages) for row in range(len(requests))]
 
     def similar(self, item: int, options: ListOptions) -> Ranked:
@@ -122,11 +137,13 @@ class Recommender:
         return find_audience(self._indices, self._scorer, item, ListOptions(k).k, deleted)
 
     def _rankings(
-        self, requests: Sequence[tuple[History, ListOptions, Ranked]]
+        self,
+        requests: Sequence[tuple[History, ListOptions, Ranked]],
+        queries: Sequence[Query] | None = None,
     ) -> list[PartialRanking]:
         catalogue, rankings = self.catalogue, []
-        contexts = [self.context(options) for _, options, _ in requests]
-        queries = self._scorer.queries([history for history, _, _ in requests], contexts)
+        if queries is None:
+            queries = self.queries([request[:2] for request in requests])
         for (history, options, head), query in zip(requests, queries, strict=True):
             has_added = catalogue.n_added and history.items.max(initial=0) >= catalogue.n_trained
             request = RetrievalRequest(

@@ -10,6 +10,7 @@ from whyrec.errors import RequestError
 from whyrec.items.catalogue import Catalogue
 from whyrec.items.filters import Groups
 from whyrec.scenario import Cap, Scenario
+from whyrec.score.ranking import Ranked
 
 
 class Rules:
@@ -30,6 +31,14 @@ class Rules:
         pins = ((pin.position, catalogue.index(pin.item)) for pin in scenario.pin)
         self.pins = dict(sorted(pin for pin in pins if pin[1] is not None))
         """Each pinned item's index, by its position from 1."""
+        self.pinned: Ints = np.array(list(self.pins.values()), np.intp)
+
+    def needs_more(self, head: Ranked, length: int, depth: int) -> bool:
+        """Whether boosts need more than a `head` of this `length` to settle `depth` items."""
+        if self.largest_boost <= 0 or len(head.items) < length:
+            return False
+        is_sure = head.scores + self.boosts.take(head.items) >= head.scores[-1] + self.largest_boost
+        return int(np.count_nonzero(is_sure)) + len(self.pins) < depth
 
 
 def check_scenario(catalogue: Catalogue, scenario: Scenario) -> None:
