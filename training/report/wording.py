@@ -67,9 +67,16 @@ def duration_text(seconds: float) -> str:
 
 
 def rule_text(ranking: Ranking) -> str:
-    """What the rule that whyrec is compared with lists."""
+    """What the strongest rule lists, and whether popularity overtook it on the test rows."""
     meaning = RULE_MEANINGS[ranking.rule].format(duration_text(ranking.half_life_seconds or 0))
-    return f"{part_name(ranking.rule)} lists {meaning}."
+    text = f"{part_name(ranking.rule)} lists {meaning}."
+    popular = ranking.popularity.measures["ndcg@20"].value
+    if popular > ranking.rival.measures["ndcg@20"].value:
+        text += (
+            " It was the strongest rule on validation, but all-time popularity does better here, "
+            f"with an NDCG@20 of {popular:.4f}."
+        )
+    return text
 
 
 def headline_text(figures: Figures) -> str:

@@ -196,6 +196,7 @@ def test_the_rule_is_chosen_on_validation_though_another_wins_on_test(tmp_path):
     ranking = stored(tmp_path)[0].ranking
     gain = metrics["test"]["ndcg@20"] - metrics["test_item_knn"]["ndcg@20"]
     assert (ranking.rule, ranking.gain["ndcg@20"].value) == ("item_knn", pytest.approx(gain))
+    assert "all-time popularity does better here" in stored(tmp_path)[1].text
     assert "item-kNN" in whyrec("versions", "--artifacts", tmp_path).stdout
 
 
