@@ -21,6 +21,8 @@ from whyrec.training.evaluation.metrics import margin
 
 DATE = datetime(2011, 11, 10)
 FLOORS = {"Discover": 0.153, "Again": 0.46, "Together, 1 item": 0.235, "Together, 3 items": 0.31}
+DRAWS = 5
+"""A basket's figure is the mean over this many random choices of the given items."""
 DISCOUNTS = 1 / np.log2(np.arange(10) + 2)
 
 
@@ -75,9 +77,11 @@ def measure(model: whyrec.Model, rules: SimpleRules, later: pl.DataFrame) -> dic
     rng, known = np.random.default_rng(0), {item for items in rules.own.values() for item in items}
     for _, items in later.group_by("basket", maintain_order=True).agg("item").iter_rows():
         for size, name in ((1, "Together, 1 item"), (3, "Together, 3 items")):
-            given = rng.permutation([item for item in items if item in known])[:size].tolist()
-            if len(given) == size and (rest := set(items) - set(given)):
-                add(name, model.together(given), rules.together(given), rest)
+            if len(usable := [item for item in items if item in known]) >= size < len(items):
+                for _ in range(DRAWS):
+                    given = rng.permutation(usable)[:size].tolist()
+                    add(name, model.together(given), rules.together(given), {*items} - {*given})
+                found[name][-DRAWS:] = [tuple(np.mean(found[name][-DRAWS:], axis=0))]
     return {name: np.array(pairs) for name, pairs in found.items()}
 
 
