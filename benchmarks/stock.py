@@ -5,14 +5,15 @@
 The artifacts folder is only read. It needs Linux, wrk and redis-server. Every item is patched once
 before any run, so that a batch is applied beside as many edits as there can be. A tenth of the
 items are out of stock. Each kind of read is run with the feed off and on, in turns, at the top rate
-and at half of it. The exit status is 1 if the feed more than doubles a 99th percentile.
+and at half of it. The exit status is 1 if the feed more than doubles a 99th percentile, or if the
+service does not keep up with it.
 """
 
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import cycle
+from itertools import count, cycle
 from pathlib import Path
 from statistics import median
 from threading import Event
@@ -28,8 +29,17 @@ from benchmarks.serving import list_requests, shuffled_users, visit_requests
 from whyrec.storage import versions
 
 UPDATES_PER_SECOND = 100_000 / 60
-MOST_RATIO, N_TURNS = 2, 3
-HEADER = ["Request", "Batch", "A second", "With feed", "p99, ms", "With feed", "Ratio"]
+MOST_RATIO, N_TURNS, N_SENDERS = 2, 3, 4
+HEADER = [
+    "Request",
+    "Batch",
+    "Updates a minute",
+    "A second",
+    "With feed",
+    "p99, ms",
+    "With feed",
+    "Ratio",
+]
 
 
 def batches(items: list[str], size: int, seed: int) -> list[bytes]:
@@ -49,24 +59,28 @@ def send(server: Any, body: bytes) -> int:
 
 
 @contextmanager
-def feeding(server: Any, bodies: Iterator[bytes]) -> Iterator[None]:
-    """Send batches at the feed's rate while the block lasts. Falling behind ends the benchmark."""
-    stop, started = Event(), time.perf_counter()
+def feeding(server: Any, bodies: Iterator[bytes], size: int, rates: list[float]) -> Iterator[None]:
+    """Send batches of this size on schedule while the block lasts, a few at once if need be.
 
-    def feed() -> float:
+    The rate that the service took, in updates a minute, is appended to `rates`.
+    """
+    stop, started, turns = Event(), time.perf_counter(), count()
+
+    def feed() -> int:
         n_sent = 0
-        while not stop.wait(max(started + n_sent / UPDATES_PER_SECOND - time.perf_counter(), 0)):
+        while not stop.wait(
+            started + next(turns) * size / UPDATES_PER_SECOND - time.perf_counter()
+        ):
             n_sent += send(server, next(bodies))
-        return n_sent / (time.perf_counter() - started)
+        return n_sent
 
-    with ThreadPoolExecutor(1) as thread:
-        rate = thread.submit(feed)
+    with ThreadPoolExecutor(N_SENDERS) as threads:
+        senders = [threads.submit(feed) for _ in range(N_SENDERS)]
         try:
             yield
         finally:
             stop.set()
-    if rate.result() < 0.95 * UPDATES_PER_SECOND:
-        raise SystemExit(f"The service took only {rate.result() * 60:,.0f} updates a minute.")
+    rates.append(60 * sum(one.result() for one in senders) / (time.perf_counter() - started))
 
 
 def main(
@@ -75,6 +89,7 @@ def main(
     batch: Annotated[list[int] | None, typer.Option(help="Default: 100 and 1,000.")] = None,
 ) -> None:
     bundle, rows, worst = versions.open_current(artifacts), [], 0.0
+    slowest = float("inf")
     items, sizes = bundle.items.ids, batch or [100, 1000]
     reads = {
         "Trained user": list_requests(bundle, shuffled_users(bundle)),
@@ -93,17 +108,19 @@ def main(
                 (f"{name}, half rate", 2000 * (CONNECTIONS - 1) / top),
             ):
                 runs: dict[int, list[Any]] = {size: [] for size in (0, *sizes)}
+                fed_rates: dict[int, list[float]] = {size: [] for size in sizes}
                 for _ in range(N_TURNS):
                     runs[0].append(load(server, requests, seconds, pause_ms=pause_ms))
                     for size in sizes:
-                        with feeding(server, feeds[size]):
+                        with feeding(server, feeds[size], size, fed_rates[size]):
                             runs[size].append(load(server, requests, seconds, pause_ms=pause_ms))
                 for size in sizes:
                     pair = runs[0], runs[size]
                     rates = (median(run.per_second for run in own) for own in pair)
                     calm, fed = (median(run.p99_ms for run in own) for own in pair)
-                    worst = max(worst, fed / calm)
-                    cells = [f"{rate:,.0f}" for rate in (size, *rates)]
+                    taken = median(fed_rates[size])
+                    worst, slowest = max(worst, fed / calm), min(slowest, taken)
+                    cells = [f"{rate:,.0f}" for rate in (size, taken, *rates)]
                     rows.append(
                         [label, *cells, f"{calm:.2f}", f"{fed:.2f}", f"**{fed / calm:.2f}x**"]
                     )
@@ -112,6 +129,8 @@ def main(
     )
     if worst > MOST_RATIO:
         raise SystemExit(f"The feed raised a 99th percentile more than {MOST_RATIO} times.")
+    if slowest < 0.95 * 60 * UPDATES_PER_SECOND:
+        raise SystemExit("The service fell behind the feed.")
 
 
 if __name__ == "__main__":
