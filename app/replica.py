@@ -1,7 +1,6 @@
 """Keeps one worker in step with the artifacts folder and the live store."""
 
 import asyncio
-import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext, suppress
@@ -12,7 +11,7 @@ from whyrec.app.batching import Batcher
 from whyrec.app.heap import Heap
 from whyrec.app.logs import log
 from whyrec.app.long_histories import LongHistories
-from whyrec.app.pacing import gently
+from whyrec.app.pacing import Feed, gently, short_turns
 from whyrec.app.settings import Settings
 from whyrec.app.store_client import StoreClient
 from whyrec.app.warm_up import tried_out, warmed
@@ -49,6 +48,7 @@ class Replica:
         self._trimmed_for: str | None = None
         self._fetching, self._building = asyncio.Lock(), asyncio.Lock()
         self._patience: dict[int, asyncio.Future[object]] = {}
+        self._feed = Feed()
         self._count_trends = Batcher(self._count_trends_once, 10_000)
         self.n_writes = self._n_counted = 0
         """How often this worker has stored feedback, and how many of those times are counted."""
@@ -89,22 +89,28 @@ class Replica:
 
     async def catch_up(self, changed: int) -> None:
         """Apply the store's changes up to a stamp."""
-        async with self._fetching:
-            if self.state.stamp < changed:
-                await asyncio.to_thread(self.store_client.log.catch_up)
-        async with self._building:
-            if (before := self._snapshot) and before.changed < changed:
-                self._snapshot = await asyncio.to_thread(self._updated, before)
+        with short_turns():
+            async with self._fetching:
+                if self.state.stamp < changed:
+                    await asyncio.to_thread(self.store_client.log.catch_up)
+            async with self._building:
+                if (before := self._snapshot) and before.changed < changed:
+                    self._snapshot = await asyncio.to_thread(self._updated, before)
+                    self._feed.note(self._snapshot.n_patches - before.n_patches)
 
     async def catch_up_briefly(self, changed: int) -> None:
-        """For reads: all that see one change share one short wait, however long it takes."""
+        """For reads: all that see one change share one short wait, however long it takes.
+
+        Beside a feed they do not wait at all, since there is always another change to wait for.
+        """
         if changed not in self._patience:
             work = asyncio.create_task(self._attempt(lambda: self.catch_up(changed)))
             self._patience[changed] = asyncio.create_task(
                 asyncio.wait([work], timeout=PATIENCE_SECONDS)
             )
             work.add_done_callback(lambda _: self._patience.pop(changed))
-        await asyncio.shield(self._patience[changed])
+        if not self._feed.is_running:
+            await asyncio.shield(self._patience[changed])
 
     def _updated(self, snapshot: Snapshot) -> Snapshot:
         return warmed(snapshot.updated(self.state))
@@ -170,10 +176,7 @@ class Replica:
         log.info("model_loaded", bundle_version=version)
 
     def _load(self, version: str) -> Snapshot:
-        # Each time the event loop regains the interpreter lock, it may wait this long for it.
-        usual = sys.getswitchinterval()
-        sys.setswitchinterval(0.00005)
-        try:
+        with short_turns():
             with gently() if self._snapshot else nullcontext():
                 bundle = Bundle(versions.version_folder(self._artifacts, version))
                 if bundle.version != version:
@@ -188,8 +191,6 @@ class Replica:
                 snapshot = tried_out(snapshot)
             self._heap.settle()
             return snapshot
-        finally:
-            sys.setswitchinterval(usual)
 
     async def trim_store(self) -> None:
         """Drop the events that the served model has learned, in steps that leave room to serve."""

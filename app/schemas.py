@@ -3,14 +3,14 @@
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, SkipValidation, TypeAdapter, ValidationError
 
 from whyrec.errors import RequestError
 from whyrec.items.edits import ItemEdit, RelationEdit
 from whyrec.items.spelling import caseless
 from whyrec.live.mutes import MUTE_TYPES
 from whyrec.live.records import Event, key_of_id
-from whyrec.queries.fields import MAX_BATCH, Id, Name, Strict, Text, example, spelled
+from whyrec.queries.fields import MAX_BATCH, Id, Name, Strict, Text, describe, example, spelled
 
 MAX_FACTS = 500
 MAX_DESCRIPTION = 10_000
@@ -156,4 +156,15 @@ class NamedPatch(Patch):
 
 
 EditBatch = Annotated[list[NamedEdit], Field(max_length=MAX_BATCH, fail_fast=True)]
-PatchBatch = Annotated[list[NamedPatch], Field(max_length=MAX_BATCH, fail_fast=True)]
+_PatchList = Annotated[list[NamedPatch], Field(max_length=MAX_BATCH, fail_fast=True)]
+PatchBatch = Annotated[_PatchList, SkipValidation]
+"""The body as it came. Validating it takes milliseconds, so a thread calls `patches_in`."""
+_patch_list = TypeAdapter[list[NamedPatch]](_PatchList)
+
+
+def patches_in(body: object) -> list[tuple[str, ItemEdit]]:
+    """Each item of a `PatchBatch` with its edit. Raises a RequestError if any is invalid."""
+    try:
+        return [(patch.item, patch.as_edit()) for patch in _patch_list.validate_python(body)]
+    except ValidationError as error:
+        raise RequestError(describe(error.errors())) from None

@@ -3,6 +3,7 @@
 `routes.py` builds FastAPI's routes from it, and `fast_path.py` answers the usual requests from it.
 """
 
+import asyncio
 from dataclasses import dataclass
 from typing import Annotated, Any
 from urllib.parse import unquote
@@ -10,6 +11,7 @@ from urllib.parse import unquote
 from pydantic import BeforeValidator
 
 from whyrec.app import scenarios, schemas, writes
+from whyrec.app.pacing import short_turns
 from whyrec.app.reads import Handler, Reads
 from whyrec.app.replica import Replica
 from whyrec.queries import results
@@ -85,8 +87,10 @@ def _write_routes(replica: Replica) -> list[Route]:
     async def patch_item(patch: schemas.Patch, item: str) -> Json:
         return await writes.patch_items(replica, [(item, patch.as_edit())], must_exist=True)
 
-    async def patch_items(patches: list[schemas.NamedPatch]) -> Json:
-        return await writes.patch_items(replica, [(one.item, one.as_edit()) for one in patches])
+    async def patch_items(body: object) -> Json:
+        with short_turns():
+            patches = await asyncio.to_thread(schemas.patches_in, body)
+            return await writes.patch_items(replica, patches)
 
     async def withdraw_edits(_: NoOptions, item: str) -> Json:
         return await writes.edit_items(replica, [(item, None)])

@@ -78,6 +78,8 @@ class State:
     scenarios: Mapping[str, Scenario] = field(default_factory=dict)
     withdrawn: frozenset[str] = frozenset()
     """The items whose edits were withdrawn, and that no edit has hidden or shown since."""
+    n_patches: int = 0
+    """How many patches of an item have been read."""
 
     @classmethod
     def of(cls, changes: Iterable[Change]) -> Self:
@@ -122,6 +124,7 @@ class State:
             {**self.deletions, **deletions} if deletions else self.deletions,
             scenarios,
             self.withdrawn if is_same else (self.withdrawn - items) | withdrawn,
+            self.n_patches + len(patches),
         )
 
     @property

@@ -44,7 +44,7 @@ class Snapshot:
         self.bundle = self.catalogue.bundle
         self.version = self.bundle.version
         self.position = Position.of(self.bundle.manifest)
-        self.changed = state.stamp
+        self.changed, self.n_patches = state.stamp, state.n_patches
         self.deleted = state.deleted_users(self.bundle)
         self.recommender = Recommender(self.catalogue)
         self.scenarios = state.scenarios
