@@ -113,7 +113,7 @@ def test_export_gives_the_same_lists_in_every_format(tmp_path, artifacts):
         ("@ann", 2, "007", 3.0, None),
         ("@ann", 3, "=1+1", 2.0, None),
     ]
-    assert "Acme" in rows["reason"][0]
+    assert rows["reason"][0] == "You liked Mug, so this may suit you."
     with (tmp_path / "a.csv").open(encoding="utf-8", newline="") as file:
         assert [row[:5] for row in csv.reader(file)][:4] == [
             ["user", "rank", "item", "score", "title"],
