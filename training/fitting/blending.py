@@ -21,6 +21,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from whyrec.arrays import Floats
 from whyrec.score.blend import LENGTH_KNOTS
 from whyrec.score.formula import EPSILON
+from whyrec.training.evaluation.metrics import K
 from whyrec.training.fitting.assembly import Weights
 from whyrec.training.fitting.components import Candidates, Components, histories_of
 from whyrec.training.fitting.short_histories import following_short_histories
@@ -53,10 +54,10 @@ def choose_weights(components: Components, settings: BlendSettings) -> Weights:
     terms = list(components.learned.terms.values())
     is_preferred = even.tried.new_tensor([term.is_preferred for term in terms])
     candidates = components.best_candidates(even, users, N_CANDIDATES)
-    weights = _fit_weights(components, even, candidates, users, settings)
+    first = _fit_weights(components, even, candidates, users, settings)
     # The candidates must hold the best items of every blend that is compared on them.
-    raised = weights.terms + is_preferred * _block_level(weights.blocks / even.blocks)
-    candidates = components.best_candidates(replace(weights, terms=raised), users, N_CANDIDATES)
+    raised = first.terms + is_preferred * _block_level(first.blocks / even.blocks)
+    candidates = components.best_candidates(replace(first, terms=raised), users, N_CANDIDATES)
 
     def fit(preference: float) -> Weights:
         return _fit_weights(components, even, candidates, users, settings, preference)
@@ -66,6 +67,10 @@ def choose_weights(components: Components, settings: BlendSettings) -> Weights:
         return users.quality(candidates.items.gather(1, scores.argsort(dim=1, descending=True)))
 
     weights = last_within_noise(map(fit, PREFERENCES if is_preferred.any() else [0]), quality)
+    # A fit sees only its candidates, and can overshoot by lifting items that are not among them.
+    of_all_items = users.quality(components.best_candidates(weights, users, K).items)
+    if of_all_items.mean() < (1 - HOPELESS_LOSS) * quality(first).mean():
+        weights = first
     for number, term in enumerate(terms):
         if not term.is_preferred:
             # A term costs time in every request, so a tie goes to the blend without it.

@@ -13,6 +13,7 @@ from whyrec.score.breakdown import breakdown
 from whyrec.score.ranking import rank_exactly
 from whyrec.training.dataset import Holdout
 from whyrec.training.evaluation.users import EvaluationUsers
+from whyrec.training.fitting import blending
 from whyrec.training.fitting.assembly import unweighed_scorer
 from whyrec.training.fitting.blending import choose_weights
 from whyrec.training.fitting.components import Components, histories_of
@@ -166,3 +167,18 @@ def test_many_dislikes_each_push_less_where_validation_says_so():
     task = replace(task, rows=rows, valid=Holdout(rows, task.valid.targets))
     # At a rank of 4, the items of one taste point the same way.
     assert 0 < fit(task, "default", "spectrum.rank=4").scorer.blend.dislike_strength < 0.3
+
+
+def test_a_second_fit_that_ranks_all_items_worse_gives_way_to_the_first(fitted, monkeypatch):
+    fit_weights, fits = blending._fit_weights, []
+
+    def overshooting(*arguments):
+        fits.append(weights := fit_weights(*arguments))
+        if len(fits) == 1:
+            return weights
+        return replace(weights, blocks=-weights.blocks, terms=-weights.terms)
+
+    monkeypatch.setattr(blending, "_fit_weights", overshooting)
+    chosen = choose_weights(Components(fitted.learned, fitted.task), fitted.settings.blend)
+    assert len(fits) > 1
+    torch.testing.assert_close(chosen.blocks, fits[0].blocks)
