@@ -141,17 +141,17 @@ class Lists:
         recommender, rules = self._recommender, self.rules(options)
         query = _once(lambda: found.query or recommender.queries([(history, options)])[0])
         score = self._scoring(query)
+
+        def find(head: ListOptions) -> Ranked:
+            is_known = self._catalogue.indices.known_list(history) is not None
+            return recommender.recommend_many([(history, head)], None if is_known else [query()])[0]
+
         source = Source(
             lambda items: (
                 found.pins if found.pins is not None and items is rules.pinned else score(items)
             ),
             left_out(self._catalogue, history, options),
-            self._heads(
-                lambda head: recommender.recommend_many([(history, head)], [query()])[0],
-                options,
-                self._head_length(history),
-                found,
-            ),
+            self._heads(find, options, self._head_length(history), found),
             history.muted,
         )
         if self._trending.is_weighed:
