@@ -48,6 +48,7 @@ def s3(tmp_path_factory):
                 patch.delenv(name)
             for name, value in settings.items():
                 patch.setenv(name, value)
+            s3fs.S3FileSystem.clear_instance_cache()  # Those point to an earlier module's server.
             client = s3fs.S3FileSystem(
                 endpoint_url=settings["AWS_ENDPOINT_URL"], use_listings_cache=False
             )
