@@ -36,6 +36,9 @@ def test_private_relations_stay_out_of_the_graph_whatever_their_source(tmp_path)
     assert inventory.entity_ids == ["G", "X", "Y"]
     assert inventory.private["unit_cost"].values == ["1.5", "3", "4", "7"]
     assert "hides one): brand, genre\nPrivate, for filters and rules only: supplier, tier," in text
+    counts, relations = dataset.summary.counts, dataset.summary.relations
+    assert (counts["facts"], counts["private_facts"]) == (16, 10)
+    assert relations == {"brand": 5, "genre": 1, "supplier": 2, "tier": 4, "unit_cost": 4}
     assert "--private tiir names no relation" in text
     assert "supplier" in load(tmp_path, files, public=["supplier"]).inventory.relation_names
 

@@ -64,6 +64,7 @@ def take_stock(dataset: Dataset) -> None:
     graph, n_items = inventory.graph, inventory.n_items
     kinds = np.bincount(rows.kinds, minlength=len(Kind)).tolist()
     n_merged = len(dataset.events) - len(rows)
+    private = {name: len(column.items) for name, column in inventory.private.items()}
     summary.counts = {
         "users": inventory.n_users,
         "items": n_items,
@@ -74,14 +75,15 @@ def take_stock(dataset: Dataset) -> None:
         "tried": kinds[Kind.TRIED],
         "dislikes": kinds[Kind.DISLIKE],
         "merged": n_merged,
-        "facts": len(graph.tails) // 2,
+        "facts": len(graph.tails) // 2 + sum(private.values()),
+        "private_facts": sum(private.values()),
         "entities": len(inventory.entity_ids),
         "items_with_facts": int(np.count_nonzero(np.diff(graph.offsets[: n_items + 1]))),
     }
     n_facts = np.bincount(graph.relations[~graph.inverse])
     summary.relations = {
         inventory.relation_names[n]: int(n_facts[n]) for n in np.argsort(-n_facts, kind="stable")
-    }
+    } | private
     # An item may reach one entity by two relations; its edges are sorted, so those are neighbours.
     own = slice(graph.offsets[n_items])
     heads, tails = graph.heads()[own], graph.tails[own]

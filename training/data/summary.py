@@ -82,11 +82,15 @@ class Summary(BaseModel):
             f"{n['interactions']:,} interactions: {n['likes']:,} liked, {n['tried']:,} tried, "
             f"{n['dislikes']:,} disliked; {n['merged']:,} repeated rows were merged into them",
         ]
-        if not n["facts"]:
-            return [*lines, "No facts: reasons will come from what people liked together."]
+        n_public = n["facts"] - n["private_facts"]
+        if not n_public:
+            what = "public facts" if n["facts"] else "facts"
+            return [*lines, f"No {what}: reasons will come from what people liked together."]
         lines += [
-            f"{n['facts']:,} facts on {n['entities']:,} entities cover {n['items_with_facts']:,} "
-            f"items ({n['items_with_facts'] / n['items']:.1%} of the catalogue)",
+            f"{n_public:,} facts on {n['entities']:,} entities cover {n['items_with_facts']:,} "
+            f"items ({n['items_with_facts'] / n['items']:.1%} of the catalogue)"
+            + f", and {n['private_facts']:,} more are private"
+            * bool(n["private_facts"]),
             f"Relations: {_counted(self.relations)}",
         ]
         if self.hubs:
