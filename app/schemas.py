@@ -1,6 +1,6 @@
 """What the write endpoints accept, with every limit."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, SkipValidation, TypeAdapter, ValidationError
@@ -10,7 +10,17 @@ from whyrec.items.edits import ItemEdit, RelationEdit
 from whyrec.items.spelling import caseless
 from whyrec.live.mutes import MUTE_TYPES
 from whyrec.live.records import Event, key_of_id
-from whyrec.queries.fields import MAX_BATCH, Id, Name, Strict, Text, describe, example, spelled
+from whyrec.queries.fields import (
+    MAX_BATCH,
+    Id,
+    Name,
+    Strict,
+    Text,
+    describe,
+    example,
+    spelled,
+    unix_seconds,
+)
 
 MAX_FACTS = 500
 MAX_DESCRIPTION = 10_000
@@ -68,7 +78,7 @@ class Feedback(Strict):
     def seconds(self) -> float:
         if self.timestamp is None:
             return float("inf")
-        return self.timestamp.replace(tzinfo=self.timestamp.tzinfo or UTC).timestamp()
+        return unix_seconds(self.timestamp)
 
 
 def _listed(value: Any) -> Any:
